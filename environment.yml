@@ -1,0 +1,26 @@
+# The development environment that `make` builds in .conda/. It also works with conda and mamba.
+name: cornercase
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12.*
+  - detectron2 0.6.* cpu*
+  # With NumPy 1.26, Detectron2 0.6 fails on polygon masks.
+  - numpy >=2
+  # Earlier releases refuse a COCO file that has no "info" key.
+  - pycocotools >=2.0.11
+  - py-opencv * headless*
+  - shapely
+  - scipy
+  - scikit-learn
+  - lightgbm
+  - pyarrow
+  - pandas
+  - tabulate
+  - tqdm
+  - pip
+  - setuptools
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy
