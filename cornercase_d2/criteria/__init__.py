@@ -1,0 +1,15 @@
+"""The 26 uncertainty criteria of a cluster. docs/criteria.md defines them."""
+
+from .compute import CRITERIA, cluster_criteria, compute_criteria
+from .groups import Groups
+from .masks import MaskMeasures, band_height, measure_masks
+
+__all__ = [
+    "CRITERIA",
+    "Groups",
+    "MaskMeasures",
+    "band_height",
+    "cluster_criteria",
+    "compute_criteria",
+    "measure_masks",
+]
