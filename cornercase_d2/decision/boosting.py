@@ -1,0 +1,64 @@
+"""The default classifier: gradient-boosted trees on all rows, in LightGBM's text format.
+
+Shape letters:
+    N: rows    F: features    L: labels that have rows
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+# Chosen by cross-validation on coco12 val.
+_ROUNDS = 150
+_PARAMS = {
+    "objective": "multiclass",
+    "learning_rate": 0.04,
+    "feature_fraction": 0.5,
+    "lambda_l2": 10.0,
+    "max_bin": 63,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+# The verdict divides each probability by its label's share to this power. At 0 the rare corner
+# cases would hardly ever be named; at 1 they would swamp the TPs and FPs.
+_RARITY_POWER = 0.6
+# A label with a handful of rows gets no more help than one with this many.
+_MIN_COUNT = 20
+
+
+class BoostedTrees:
+    def __init__(self, state: dict[str, Any]) -> None:
+        import lightgbm
+
+        self.state = state
+        try:
+            self._booster = lightgbm.Booster(model_str=state["lightgbm"])
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(error) from error
+        self.num_features = self._booster.num_feature()
+        self.num_labels = self._booster.num_model_per_iteration()
+        self._weights = np.array(state["verdict_weights"], np.float64).reshape(self.num_labels)
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, labels: np.ndarray, seed: int) -> BoostedTrees:
+        import lightgbm
+
+        counts = np.bincount(labels)
+        params = {
+            **_PARAMS,
+            "num_class": len(counts),
+            "num_leaves": int(np.clip(np.sqrt(len(rows)) / 8, 4, 63)),
+            "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
+            "seed": seed,
+        }
+        booster = lightgbm.train(params, lightgbm.Dataset(rows, labels), _ROUNDS)
+        weights = np.maximum(counts, _MIN_COUNT) ** -_RARITY_POWER
+        return cls({"lightgbm": booster.model_to_string(), "verdict_weights": weights.tolist()})
+
+    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(N,) labels and (N, L) probabilities for (N, F) rows."""
+        probs = np.asarray(self._booster.predict(rows))
+        return (probs * self._weights).argmax(1), probs

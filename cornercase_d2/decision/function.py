@@ -1,0 +1,158 @@
+"""A fitted classifier with what it was fitted for, and its file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..categories import CATEGORIES
+from ..criteria import CRITERIA
+from ..errors import InputError, require
+from ..features import Columns
+from ..files import PathLike, replacing
+from ..provenance import Provenance
+from ..table import category_indices, feature_columns
+from .boosting import BoostedTrees
+from .paper import ESTIMATORS, PaperClassifier
+
+CLASSIFIERS = ("default", *ESTIMATORS)
+FORMAT = "cornercase decision function"
+FORMAT_VERSION = 1
+FILE_START = json.dumps({"format": FORMAT}).removesuffix("}").encode()
+
+
+@dataclass(frozen=True)
+class DecisionFunction:
+    """Predicts each object's category from its features.
+
+    Attributes:
+        classifier: one of `CLASSIFIERS`.
+        features: the columns that it reads, in order.
+        categories: the indices into `CATEGORIES` that had rows. It predicts no others.
+        model: tells those categories apart; None if there is only one.
+        provenance: that of the table that it was fitted on.
+        images: the `image_keys` of that table.
+    """
+
+    classifier: str
+    features: tuple[str, ...]
+    categories: tuple[int, ...]
+    model: BoostedTrees | PaperClassifier | None
+    provenance: Provenance
+    images: frozenset[str]
+
+    @classmethod
+    def fit(
+        cls, table: pa.Table, provenance: Provenance, classifier: str = "default", seed: int = 0
+    ) -> DecisionFunction:
+        """Fit on the rows of an object table that have a category."""
+        require(classifier in CLASSIFIERS, f"The classifier must be one of {CLASSIFIERS}.")
+        require(0 <= seed < 2**31, f"The seed must be from 0 to {2**31 - 1}, not {seed}.")
+        truth = category_indices(table)
+        require(
+            (truth >= 0).any(),
+            "No row of the table has a category. Evaluate on images with ground truth first.",
+        )
+        columns = feature_columns(table)
+        require(columns.keys() & set(CRITERIA), "The table has none of the criteria.")
+        features = tuple(name for name in columns if classifier == "default" or name in CRITERIA)
+        rows = _matrix(columns, features)[truth >= 0]
+        categories, labels = np.unique(truth[truth >= 0], return_inverse=True)
+
+        model: BoostedTrees | PaperClassifier | None = None
+        if len(categories) > 1 and classifier == "default":
+            model = BoostedTrees.fit(rows, labels, seed)
+        elif len(categories) > 1:
+            model = PaperClassifier.fit(classifier, rows, labels, seed)
+        images = frozenset(image_keys(table)[0])
+        return cls(classifier, features, tuple(categories.tolist()), model, provenance, images)
+
+    def predict(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """(N,) indices into `CATEGORIES`, and their (N, 5) probabilities."""
+        rows = _matrix(columns, self.features)
+        labels, known = np.zeros(len(rows), dtype=np.int64), np.ones((len(rows), 1))
+        if self.model is not None and len(rows):
+            labels, known = self.model.predict(rows)
+        probs = np.zeros((len(rows), len(CATEGORIES)))
+        probs[:, self.categories] = known
+        return np.array(self.categories)[labels], probs
+
+    def save(self, path: PathLike) -> None:
+        document = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "classifier": self.classifier,
+            "provenance": self.provenance,
+            "features": self.features,
+            "categories": [CATEGORIES[index] for index in self.categories],
+            "images": sorted(self.images),
+            "model": self.model and self.model.state,
+        }
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(document), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: PathLike) -> DecisionFunction:
+        """Read a decision file. It is JSON, and nothing in it is run."""
+        require(Path(path).is_file(), f"There is no decision file {path}.")
+        try:
+            document = json.loads(Path(path).read_bytes())
+            require(document["format"] == FORMAT, "its format is another")
+            require(document["format_version"] <= FORMAT_VERSION, "a newer release wrote it")
+            build = BoostedTrees if document["classifier"] == "default" else PaperClassifier
+            decision = cls(
+                classifier=document["classifier"],
+                features=tuple(document["features"]),
+                categories=tuple(CATEGORIES.index(name) for name in document["categories"]),
+                model=build(document["model"]) if document["model"] else None,
+                provenance=dict(document["provenance"]),
+                images=frozenset(document["images"]),
+            )
+            decision._check_parts()
+        except InputError as error:
+            raise InputError(f"Can't use the decision file {path}: {error}.") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{path} is damaged, or `cornercase fit` did not write it.") from error
+        return decision
+
+    def _check_parts(self) -> None:
+        shape = (len(self.features), len(self.categories))
+        expected = (self.model.num_features, self.model.num_labels) if self.model else (shape[0], 1)
+        require(shape == expected, "its model does not match its features and categories")
+
+
+def _matrix(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
+    missing = [name for name in features if name not in columns]
+    require(
+        not missing,
+        f"The decision function reads columns that these objects lack: {', '.join(missing)}.",
+    )
+    rows = np.column_stack([columns[name] for name in features]).astype(np.float32, copy=False)
+    if not np.isfinite(rows).all():
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise InputError(f"{features[column]} is missing or infinite in row {row}.")
+    return rows
+
+
+def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
+    """A digest per distinct image, and each row's index into them.
+
+    An image is known by its id, folder and name, so that moving a data set does not hide it.
+    """
+    encoded = [
+        table[name].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        for name in ("image_id", "file_name")
+    ]
+    ids, files = (column.dictionary.to_pylist() for column in encoded)
+    id_codes, file_codes = (column.indices.to_numpy().astype(np.int64) for column in encoded)
+    pairs, rows = np.unique(id_codes * len(files) + file_codes, return_inverse=True)
+    texts = (
+        json.dumps([ids[pair // len(files)], files[pair % len(files)].split("/")[-2:]])
+        for pair in pairs.tolist()
+    )
+    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts], rows

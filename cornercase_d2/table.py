@@ -1,0 +1,108 @@
+"""The object table as a Parquet file. docs/object-table.md describes the format."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from .categories import CATEGORIES, CATEGORY_KEYS
+from .errors import InputError, require
+from .features import FEATURES, Columns
+from .files import PathLike, replacing
+from .provenance import Provenance
+
+FORMAT_VERSION = 1
+CORNERS = ("x1", "y1", "x2", "y2")
+PROBABILITY_COLUMNS = tuple(f"p_{key}" for key in CATEGORY_KEYS)
+# pandas keeps this key as `DataFrame.attrs`, so a table that it filters and saves keeps its origin.
+_METADATA_KEY = b"PANDAS_ATTRS"
+
+
+def write_table(path: PathLike, table: pa.Table, provenance: Provenance) -> None:
+    """Write the whole file or, on failure, leave what was there."""
+    metadata = dict(table.schema.metadata or {})
+    own = {"cornercase": {"format_version": FORMAT_VERSION, "provenance": provenance}}
+    metadata[_METADATA_KEY] = json.dumps({**_attributes(table.schema), **own})
+    with replacing(path) as scratch:
+        pq.write_table(table.replace_schema_metadata(metadata), scratch)
+
+
+def read_table(path: PathLike) -> tuple[pa.Table, Provenance]:
+    """An object table from a file or a folder of parts, and its provenance (empty if lost)."""
+    require(Path(path).exists(), f"There is no table {path}.")
+    require(
+        not Path(path, "images.parquet").exists(),
+        f"{path} holds several kinds of table. Name the objects.parquet in it.",
+    )
+    try:
+        dataset = pq.ParquetDataset(Path(path).resolve())
+        origins = [_provenance(part.physical_schema, path) for part in dataset.fragments]
+        require(origins, f"{path} holds no Parquet file.")
+        require(
+            all(origin == origins[0] for origin in origins),
+            f"The parts in {path} were made by different models or settings.",
+        )
+        table = dataset.read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a whole Parquet table: {error}") from error
+    for name in ("image_id", "file_name"):
+        require(name in table.column_names, f"{path} is not an object table: it has no {name}.")
+    return table, origins[0]
+
+
+def _attributes(schema: pa.Schema) -> dict[str, Any]:
+    return json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
+
+
+def _provenance(schema: pa.Schema, path: PathLike) -> Provenance:
+    own = _attributes(schema).get("cornercase", {})
+    require(
+        own.get("format_version", FORMAT_VERSION) <= FORMAT_VERSION,
+        f"{path} was written by a newer release. Upgrade this package to read it.",
+    )
+    return own.get("provenance", {})
+
+
+def feature_columns(table: pa.Table) -> Columns:
+    """The `FEATURES` that the table has values for."""
+    columns = {}
+    for name in FEATURES:
+        if name in table.column_names and table[name].null_count < max(len(table), 1):
+            try:
+                columns[name] = table[name].cast(pa.float32(), safe=False).to_numpy()
+            except pa.ArrowException as error:
+                raise InputError(f"The column {name} must hold numbers: {error}") from error
+    return columns
+
+
+def category_indices(table: pa.Table, column: str = "category") -> np.ndarray:
+    """An index into `CATEGORIES` per row; -1 for null, and for all rows if the column is absent."""
+    if column not in table.column_names:
+        return np.full(len(table), -1)
+    names = table[column].cast(pa.string())
+    unknown = sorted(set(pc.unique(names).to_pylist()) - {*CATEGORIES, None})
+    require(not unknown, f"The {column} column holds {unknown[:3]}; it may hold {CATEGORIES}.")
+    return pc.index_in(names, pa.array(CATEGORIES)).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def names_at(names: Any, indices: np.ndarray) -> pa.Array:
+    """A string column of `names[index]`, null where the index is negative."""
+    return pa.array(names, pa.string()).take(pa.array(indices, pa.int64(), mask=indices < 0))
+
+
+def verdict_columns(verdicts: np.ndarray, probs: np.ndarray) -> dict[str, Any]:
+    columns = dict(zip(PROBABILITY_COLUMNS, probs.astype(np.float32).T, strict=True))
+    return {"predicted": names_at(CATEGORIES, verdicts), **columns}
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """The table with these columns at its end, in place of any of the same names."""
+    table = table.select([name for name in table.column_names if name not in columns])
+    for name, values in columns.items():
+        table = table.append_column(name, pa.array(values))
+    return table
