@@ -1,0 +1,56 @@
+"""The config keys that this package adds. docs/configuration.md describes them."""
+
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+
+from .categories import MIN_IOU, TP_IOU
+from .errors import InputError
+
+SHIPPED_CONFIGS = Path(__file__).parent / "configs"
+
+DEFAULTS: dict[str, Any] = {
+    "MODEL": {"MC_DROPOUT": {"RATE": 0.2, "NUM_SAMPLES": 10, "SEED": 0, "RPN": False}},
+    "CORNER_CASE": {
+        "SCORE_THRESH": 0.3,
+        "POSTPROCESSOR": "ClusterPostprocessor",
+        "CLUSTERING": "consensus",
+        "MIN_SHARE": 0.5,
+        "MAX_MASKS": 10,
+        "DECISION": "",
+        "FORCE_DECISION": False,
+        "IOU_TYPE": "box",
+        "TP_IOU": TP_IOU,
+        "MIN_IOU": MIN_IOU,
+    },
+    "DATASETS": {"COCO_JSON": []},
+}
+
+
+def add_cornercase_config(cfg: CfgNode) -> None:
+    """Add this package's keys to `cfg`. Keys that it already has keep their values."""
+    _fill(cfg, CfgNode(DEFAULTS))
+
+
+def _fill(node: CfgNode, defaults: CfgNode) -> None:
+    for key, value in defaults.items():
+        if key not in node:
+            node[key] = value
+        elif isinstance(value, CfgNode):
+            _fill(node[key], value)
+
+
+def with_defaults(cfg: CfgNode) -> CfgNode:
+    """A copy with this package's keys, so that a stock config needs no call to add them."""
+    cfg = cfg.clone()
+    add_cornercase_config(cfg)
+    return cfg
+
+
+def find_config(name: str) -> Path:
+    """A config file by its path, or a shipped one by its name, such as `COCO/x.yaml`."""
+    for path in (Path(name), SHIPPED_CONFIGS / name.removeprefix("configs/")):
+        if path.is_file():
+            return path
+    raise InputError(f"There is no config file {name}.")

@@ -1,0 +1,135 @@
+"""The hook from samples to predictions: clusters, then criteria.
+
+Shape letters:
+    C: clusters    K: classes    H, W: the original image's size
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.structures import Boxes, Instances
+from detectron2.utils.registry import Registry
+
+from ..clustering import CLUSTERING_REGISTRY, consensus
+from ..config import DEFAULTS
+from ..criteria import Groups, MaskMeasures, compute_criteria, measure_masks
+from ..errors import InputError, require
+from ..pasting import paste_bands, window_around
+from ..samples import Samples
+
+POSTPROCESSOR_REGISTRY = Registry("POSTPROCESSOR")
+
+Postprocessor = Callable[[Samples], Instances]
+Clustering = Callable[[Samples], list[np.ndarray]]
+
+
+def build_postprocessor(cfg: CfgNode) -> Postprocessor:
+    return _registered(POSTPROCESSOR_REGISTRY, cfg, "POSTPROCESSOR")(cfg)
+
+
+def _registered(registry: Registry, cfg: CfgNode, key: str) -> Any:
+    name = cfg.CORNER_CASE[key]
+    if name not in registry:
+        known = ", ".join(sorted(dict(registry)))
+        raise InputError(f"CORNER_CASE.{key} is {name!r}; the registered ones are {known}.")
+    return registry.get(name)
+
+
+@POSTPROCESSOR_REGISTRY.register()
+class ClusterPostprocessor:
+    """Turns an image's samples into `Instances`, one per cluster, best score first."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        clustering: Clustering = consensus,
+        max_masks: int = DEFAULTS["CORNER_CASE"]["MAX_MASKS"],
+    ) -> None:
+        """
+        Args:
+            clustering: maps samples to one array of sample indices per object.
+            max_masks: how many of a cluster's samples get a mask; 0 for all.
+        """
+        require(max_masks >= 0, f"CORNER_CASE.MAX_MASKS must be 0 (all) or more, not {max_masks}.")
+        self.clustering = clustering
+        self.max_masks = max_masks
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        clustering = _registered(CLUSTERING_REGISTRY, cfg, "CLUSTERING")
+        if clustering is consensus:
+            share = cfg.CORNER_CASE.MIN_SHARE
+            require(0 <= share <= 1, f"CORNER_CASE.MIN_SHARE must be in [0, 1], not {share}.")
+            clustering = partial(consensus, min_share=share)
+        return {"clustering": clustering, "max_masks": cfg.CORNER_CASE.MAX_MASKS}
+
+    def __call__(self, samples: Samples) -> Instances:
+        clusters = [np.sort(members) for members in self.clustering(samples) if len(members)]
+        scores = np.array([_score(samples, members) for members in clusters])
+        order = np.argsort(-scores, kind="stable")
+        clusters = [clusters[index] for index in order]
+
+        groups, members = Groups([len(c) for c in clusters]), _join(clusters)
+        boxes = samples.boxes[members].astype(np.float64)
+        probs = samples.probs[members].astype(np.float64)
+        class_probs = groups.mean(probs)
+        instances = Instances(
+            samples.image_size,
+            pred_boxes=Boxes(torch.from_numpy(groups.mean(boxes))),
+            scores=torch.from_numpy(scores[order]).float(),
+            pred_classes=torch.from_numpy(class_probs[:, :-1].argmax(1)),
+            class_probs=torch.from_numpy(class_probs).float(),
+            num_samples=torch.from_numpy(groups.sizes),
+        )
+        measures = None
+        if samples.predict_masks is not None:
+            chosen = [_spread(members, self.max_masks) for members in clusters]
+            masks = samples.predict_masks(_join(chosen))
+            instances.pred_masks, measures = _paste_and_measure(samples, chosen, masks)
+        criteria = compute_criteria(boxes, probs, groups, measures)
+        instances.criteria = torch.from_numpy(criteria).float()
+        return instances
+
+
+def _score(samples: Samples, members: np.ndarray) -> float:
+    """The mean over all repetitions of their best probability for the cluster's class."""
+    probs = samples.probs[members, :-1]
+    best = np.zeros(samples.num_repetitions)
+    label = probs.sum(0, dtype=np.float64).argmax()
+    np.maximum.at(best, samples.repetitions[members], probs[:, label])
+    return float(best.mean())
+
+
+def _join(clusters: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, dtype=np.int64), *clusters])
+
+
+def _spread(members: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` members, evenly spaced. The best ones would understate the variation."""
+    if limit == 0 or len(members) <= limit:
+        return members
+    return members[np.arange(limit) * len(members) // limit]
+
+
+def _paste_and_measure(
+    samples: Samples, clusters: list[np.ndarray], masks: torch.Tensor
+) -> tuple[torch.Tensor, list[MaskMeasures]]:
+    """The (C, H, W) mean masks, and each cluster's measures."""
+    counts = [len(members) for members in clusters]
+    boxes = torch.as_tensor(samples.boxes[_join(clusters)]).to(masks.device, torch.float32)
+    mean_masks = masks.new_zeros((len(clusters), *samples.image_size), dtype=torch.bool)
+    parts = zip(clusters, masks.float().split(counts), boxes.split(counts), strict=False)
+    measures = []
+    # Half precision can't count pixels.
+    with torch.autocast(masks.device.type, enabled=False):
+        for index, (members, own_masks, own_boxes) in enumerate(parts):
+            rows, columns = window_around(samples.boxes[members], samples.image_size)
+            bands = paste_bands(own_masks, own_boxes, (rows, columns))
+            measures.append(measure_masks(bands, origin=(columns.start, rows.start)))
+            mean_masks[index, rows, columns] = measures[-1].mean_mask
+    return mean_masks, measures
