@@ -1,0 +1,79 @@
+"""One image's rows of the object, image and missed-object tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from detectron2.structures import Instances
+
+from ..boxes import as_array
+from ..categories import CATEGORIES
+from ..data.labels import Record
+from ..features import FEATURES, object_features
+from ..table import CORNERS, names_at, verdict_columns
+from .judging import Judgement
+
+
+def image_row(record: Record, instances: Instances) -> pa.Table:
+    height, width = instances.image_size
+    values = {"height": height, "width": width, "status": "ok", "num_objects": len(instances)}
+    return pa.table({**_identity(record, 1), **{name: [one] for name, one in values.items()}})
+
+
+def object_rows(
+    record: Record, instances: Instances, class_names: Sequence[str], judgement: Judgement | None
+) -> pa.Table:
+    count, features = len(instances), object_features(instances)
+    probs = as_array(instances.class_probs, np.float32)
+    offsets = np.arange(count + 1, dtype=np.int32) * probs.shape[1]
+    columns = {
+        **_identity(record, count),
+        **_box_and_class(instances.pred_boxes, instances.pred_classes, class_names),
+        "class_probs": pa.ListArray.from_arrays(offsets, probs.ravel()),
+        **{name: features.get(name, pa.nulls(count, pa.float32())) for name in FEATURES},
+        "num_samples": as_array(instances.num_samples, np.int64),
+    }
+    if judgement is not None:
+        columns |= _truth_columns(judgement, class_names)
+    if instances.has("pred_categories"):
+        verdicts = as_array(instances.pred_categories, np.int64)
+        columns |= verdict_columns(verdicts, as_array(instances.category_probs))
+    return pa.table(columns)
+
+
+def missed_rows(record: Record, class_names: Sequence[str], judgement: Judgement) -> pa.Table:
+    missed, truth = judgement.missed, judgement.truth
+    objects = _box_and_class(truth.boxes[missed], truth.classes[missed], class_names)
+    return pa.table({**_identity(record, len(missed)), **objects})
+
+
+def _truth_columns(judgement: Judgement, class_names: Sequence[str]) -> dict[str, Any]:
+    # An unmatched detection's index, -1, picks the null that is appended here.
+    boxes = np.vstack([judgement.truth.boxes, np.full(4, np.nan)])[judgement.objects]
+    classes = np.append(judgement.truth.classes, -1)[judgement.objects]
+    matched = _box_and_class(boxes, classes, class_names)
+    return {
+        "category": names_at(CATEGORIES, judgement.categories),
+        **{f"gt_{name}": values for name, values in matched.items()},
+        **{f"gt_{kind}_iou": _floats(judgement.matched_overlap(kind)) for kind in ("box", "mask")},
+    }
+
+
+def _identity(record: Record, count: int) -> dict[str, pa.Array]:
+    file_name = str(record.get("file_name", ""))
+    return {
+        "image_id": pa.repeat(record["image_id"], count),
+        "file_name": pa.repeat(file_name, count),
+    }
+
+
+def _box_and_class(boxes: Any, classes: Any, class_names: Sequence[str]) -> dict[str, pa.Array]:
+    return {
+        **dict(zip(CORNERS, map(_floats, as_array(boxes).T), strict=True)),
+        "class_name": names_at(class_names, as_array(classes, np.int64)),
+    }
+
+
+def _floats(values: np.ndarray) -> pa.Array:
+    return pa.array(values.astype(np.float32), mask=np.isnan(values))
