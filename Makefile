@@ -1,0 +1,26 @@
+# Each target builds the environment in .conda/ first if it is missing or out of date.
+PYTHON ?= python3
+BIN := .conda/bin
+READY := .conda/.ready
+
+.PHONY: env demo test lint
+
+env: $(READY)
+
+demo: $(READY)
+	$(BIN)/cornercase demo --output output/demo
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): environment.yml setup.py
+	$(PYTHON) -m pip install --quiet --upgrade --target .conda.installer py-rattler pyyaml
+	PYTHONPATH=.conda.installer $(PYTHON) tools/create_env.py environment.yml .conda
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	rm -r .conda.installer
+	touch $@

@@ -1,0 +1,16 @@
+"""Training and evaluation, as `tools/train_net.py` runs them."""
+
+from .checks import check_evaluation, check_training
+from .configuration import load_config
+from .runs import evaluate, train
+from .trainer import Trainer, inference_folder
+
+__all__ = [
+    "Trainer",
+    "check_evaluation",
+    "check_training",
+    "evaluate",
+    "inference_folder",
+    "load_config",
+    "train",
+]

@@ -1,0 +1,57 @@
+"""Refuse a run that is bound to fail, before its long work starts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from detectron2.config import CfgNode
+from detectron2.utils.file_io import PathManager
+
+from ..data.labels import Labels
+from ..errors import require
+from .checkpoints import require_weights_file
+from .trainer import build_corner_case_evaluator, draws_samples
+
+
+def check_evaluation(cfg: CfgNode) -> None:
+    require(cfg.DATASETS.TEST, "DATASETS.TEST is empty. Name the data sets to run on.")
+    _check_test_sets(cfg)
+
+
+def check_training(cfg: CfgNode, resume: bool) -> None:
+    require(cfg.DATASETS.TRAIN, "DATASETS.TRAIN is empty. Name the data sets to train on.")
+    require(
+        not cfg.CORNER_CASE.DECISION or cfg.CORNER_CASE.FORCE_DECISION,
+        "Training changes the weights that CORNER_CASE.DECISION was fitted for. Unset it.",
+    )
+    started = Path(cfg.OUTPUT_DIR, "last_checkpoint").exists()
+    require(
+        resume or not started,
+        f"{cfg.OUTPUT_DIR} holds a training run, whose checkpoints this one would overwrite. "
+        "Pass --resume to continue it, or set another OUTPUT_DIR.",
+    )
+    for labels in _check_datasets(cfg, cfg.DATASETS.TRAIN):
+        require(labels.labelled, f"The data set {labels.name!r} has no labels to train on.")
+        require(
+            labels.has_masks or not cfg.MODEL.MASK_ON,
+            f"Not every object of {labels.name!r} has a mask. Set MODEL.MASK_ON False.",
+        )
+    _check_test_sets(cfg)
+    if cfg.MODEL.WEIGHTS and not started:
+        require_weights_file(cfg.MODEL.WEIGHTS)
+
+
+def _check_test_sets(cfg: CfgNode) -> None:
+    for labels in _check_datasets(cfg, cfg.DATASETS.TEST):
+        if draws_samples(cfg):
+            build_corner_case_evaluator(cfg, labels.name)
+
+
+def _check_datasets(cfg: CfgNode, names: Sequence[str]) -> list[Labels]:
+    datasets = [Labels(name) for name in names]
+    for labels in datasets:
+        if draws_samples(cfg):
+            labels.require_classes(cfg.MODEL.ROI_HEADS.NUM_CLASSES)
+        files = (record["file_name"] for record in labels.records)
+        missing = next((file for file in files if not PathManager.isfile(file)), None)
+        require(missing is None, f"The data set {labels.name!r} lists {missing}, which is missing.")
+    return datasets

@@ -1,0 +1,60 @@
+"""From a config file and a command line to a frozen config."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import yaml
+from detectron2.config import CfgNode, get_cfg
+from detectron2.modeling import META_ARCH_REGISTRY
+
+from ..config import add_cornercase_config, find_config
+from ..data import register_datasets
+from ..errors import InputError, require
+
+
+def load_config(config_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
+    """Read a YAML file and KEY VALUE pairs, and register the data sets that they list."""
+    cfg = get_cfg()
+    add_cornercase_config(cfg)
+    path = find_config(config_file)
+    require(path.suffix != ".py", f"{config_file} is a LazyConfig; this command reads YAML.")
+    require(len(overrides) % 2 == 0, "Settings come last, in pairs: KEY VALUE [KEY VALUE ...].")
+    try:
+        cfg.merge_from_file(str(path))
+    except (KeyError, ValueError, AssertionError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(f"Can't read the config {config_file}: {error}") from error
+    for key, value in zip(overrides[::2], overrides[1::2], strict=True):
+        _override(cfg, key, value)
+    require(
+        cfg.MODEL.META_ARCHITECTURE in META_ARCH_REGISTRY,
+        f"MODEL.META_ARCHITECTURE {cfg.MODEL.META_ARCHITECTURE!r} is not registered. "
+        "The sampling models are MCDropoutRCNN and NMSOffRCNN.",
+    )
+    _choose_device(cfg)
+    cfg.freeze()
+    register_datasets(cfg)
+    return cfg
+
+
+def _override(cfg: CfgNode, key: str, value: Any) -> None:
+    try:
+        try:
+            cfg.merge_from_list([key, value])
+        except ValueError:
+            # yacs refuses a whole number, such as RATE 0, for a setting that is a float.
+            cfg.merge_from_list([key, float(value)])
+    except (AssertionError, KeyError) as error:
+        raise InputError(f"There is no setting {key}.") from error
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{value!r} is the wrong kind of value for {key}.") from error
+
+
+def _choose_device(cfg: CfgNode) -> None:
+    if cfg.MODEL.DEVICE == "cuda" and not torch.cuda.is_available():
+        print("No GPU found: running on the CPU.", file=sys.stderr)
+        cfg.MODEL.DEVICE = "cpu"
+    if cfg.MODEL.DEVICE == "cpu":
+        # Detectron2's mixed-precision trainer needs CUDA.
+        cfg.SOLVER.AMP.ENABLED = False
