@@ -18,9 +18,13 @@ dependencies:
   - pandas
   - tabulate
   - tqdm
+  - huggingface_hub
+  - safetensors
   - pip
   - setuptools
   - pytest
   - hypothesis
   - ruff
   - mypy
+  - types-pyyaml
+  - types-tabulate

@@ -31,17 +31,20 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=find_packages(include=["cornercase_d2*"]),
+    packages=find_packages(include=["cornercase_d2*", "uad_d2*"]),
     package_data={"cornercase_d2": ["configs/*.yaml", "configs/*/*.yaml"]},
     # torch and Detectron2 are the user's own builds, so they are not listed.
     install_requires=[
         "lightgbm>=4.0",
         "pyarrow>=14",
+        "matplotlib>=3.7",
+        "pillow>=10.1",
         "scikit-learn>=1.1",
         "scipy>=1.7",
         "tabulate",
         "tqdm",
         *keep_installed_numpy(),
     ],
+    extras_require={"timm": ["huggingface_hub", "safetensors"]},
     entry_points={"console_scripts": ["cornercase = cornercase_d2.cli:main"]},
 )

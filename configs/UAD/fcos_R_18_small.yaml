@@ -1,0 +1,6 @@
+# The FCOS baseline, with centerness.
+_BASE_: uad_R_18_small.yaml
+MODEL:
+  UAD: {DISTRIBUTION: dirac, CLASS_LOSS: focal, CRN: {ENABLED: False},
+        QUALITY_BRANCH: centerness, BOX_WEIGHTING: centerness}
+OUTPUT_DIR: output/fcos_R_18_small
