@@ -9,6 +9,8 @@ from .criteria import CRITERIA
 # Most false positives are parts or duplicates of a stronger object, which no criterion shows.
 CONTEXT = (
     "background_prob",
+    "rival_prob",
+    "class_purity",
     "relative_size",
     "aspect_ratio",
     "stronger_iou",
@@ -43,8 +45,13 @@ def _context(instances: Instances) -> list[np.ndarray]:
     inside = share_inside(boxes[:, None], boxes)
     width, height = np.maximum(sizes(boxes), 1).T
     pairs = [overlaps, overlaps * (classes == classes[:, None]), inside * stronger]
+    probs = as_array(instances.class_probs)
+    # The column of zeros is the rival in a model with one class.
+    ranked = np.sort(np.pad(probs[:, :-1], [(0, 0), (1, 0)]), axis=1)
     return [
-        as_array(instances.class_probs)[:, -1],
+        probs[:, -1],
+        ranked[:, -2],
+        ranked[:, -1] / np.maximum(ranked.sum(1), 1e-12),
         np.sqrt(area(boxes) / np.prod(instances.image_size)),
         width / height,
         *(pair.max(1, initial=0) for pair in [*pairs, inside.T * stronger]),

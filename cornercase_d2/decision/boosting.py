@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 # Chosen by cross-validation on coco12 val.
-_ROUNDS = 150
+_ROUNDS = 100
 _PARAMS = {
     "objective": "multiclass",
-    "learning_rate": 0.04,
     "feature_fraction": 0.5,
     "lambda_l2": 10.0,
     "max_bin": 63,
@@ -24,7 +23,7 @@ _PARAMS = {
 }
 # The verdict divides each probability by its label's share to this power. At 0 the rare corner
 # cases would hardly ever be named; at 1 they would swamp the TPs and FPs.
-_RARITY_POWER = 0.6
+_RARITY_POWER = 0.7
 # A label with a handful of rows gets no more help than one with this many.
 _MIN_COUNT = 20
 
@@ -50,6 +49,8 @@ class BoostedTrees:
         params = {
             **_PARAMS,
             "num_class": len(counts),
+            # More rows bear bolder steps and larger trees.
+            "learning_rate": float(np.clip(0.005 * len(rows) ** 0.25, 0.04, 0.15)),
             "num_leaves": int(np.clip(np.sqrt(len(rows)) / 8, 4, 63)),
             "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
             "seed": seed,
