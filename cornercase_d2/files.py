@@ -17,7 +17,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers skip a hidden file, so one that a kill leaves behind does no harm.
-    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = target.with_name(f".part-{uuid.uuid4().hex}{target.suffix}")
     try:
         yield scratch
         scratch.replace(target)

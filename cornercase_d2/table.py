@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .categories import CATEGORIES, CATEGORY_KEYS
@@ -85,9 +84,11 @@ def category_indices(table: pa.Table, column: str = "category") -> np.ndarray:
     if column not in table.column_names:
         return np.full(len(table), -1)
     names = table[column].cast(pa.string())
-    unknown = sorted(set(pc.unique(names).to_pylist()) - {*CATEGORIES, None})
+    encoded = names.combine_chunks().dictionary_encode()
+    found = encoded.dictionary.to_pylist()
+    unknown = sorted(set(found) - set(CATEGORIES))
     require(not unknown, f"The {column} column holds {unknown[:3]}; it may hold {CATEGORIES}.")
-    return pc.index_in(names, pa.array(CATEGORIES)).fill_null(-1).to_numpy().astype(np.int64)
+    return np.array([*map(CATEGORIES.index, found), -1])[encoded.indices.fill_null(-1).to_numpy()]
 
 
 def names_at(names: Any, indices: np.ndarray) -> pa.Array:

@@ -2,8 +2,9 @@
 
 from .checks import check_evaluation, check_training
 from .configuration import load_config
+from .evaluators import inference_folder
 from .runs import evaluate, train
-from .trainer import Trainer, inference_folder
+from .trainer import Trainer
 
 __all__ = [
     "Trainer",

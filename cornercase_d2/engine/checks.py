@@ -6,10 +6,13 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils.file_io import PathManager
 
+from uad_d2 import UAD
+
 from ..data.labels import Labels
 from ..errors import require
+from ..modeling import SamplingRCNN
 from .checkpoints import require_weights_file
-from .trainer import build_corner_case_evaluator, draws_samples
+from .evaluators import builds, uncertainty_evaluators
 
 
 def check_evaluation(cfg: CfgNode) -> None:
@@ -42,15 +45,17 @@ def check_training(cfg: CfgNode, resume: bool) -> None:
 
 def _check_test_sets(cfg: CfgNode) -> None:
     for labels in _check_datasets(cfg, cfg.DATASETS.TEST):
-        if draws_samples(cfg):
-            build_corner_case_evaluator(cfg, labels.name)
+        # A bad setting would otherwise show only after the last training step.
+        uncertainty_evaluators(cfg, labels)
 
 
 def _check_datasets(cfg: CfgNode, names: Sequence[str]) -> list[Labels]:
     datasets = [Labels(name) for name in names]
     for labels in datasets:
-        if draws_samples(cfg):
+        if builds(cfg, SamplingRCNN):
             labels.require_classes(cfg.MODEL.ROI_HEADS.NUM_CLASSES)
+        elif builds(cfg, UAD):
+            labels.require_classes(cfg.MODEL.UAD.NUM_CLASSES)
         files = (record["file_name"] for record in labels.records)
         missing = next((file for file in files if not PathManager.isfile(file)), None)
         require(missing is None, f"The data set {labels.name!r} lists {missing}, which is missing.")

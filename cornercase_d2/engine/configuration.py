@@ -9,6 +9,8 @@ import yaml
 from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import META_ARCH_REGISTRY
 
+from uad_d2 import add_uad_config
+
 from ..config import add_cornercase_config, find_config
 from ..data import register_datasets
 from ..errors import InputError, require
@@ -18,6 +20,7 @@ def load_config(config_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
     """Read a YAML file and KEY VALUE pairs, and register the data sets that they list."""
     cfg = get_cfg()
     add_cornercase_config(cfg)
+    add_uad_config(cfg)
     path = find_config(config_file)
     require(path.suffix != ".py", f"{config_file} is a LazyConfig; this command reads YAML.")
     require(len(overrides) % 2 == 0, "Settings come last, in pairs: KEY VALUE [KEY VALUE ...].")
@@ -30,7 +33,7 @@ def load_config(config_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
     require(
         cfg.MODEL.META_ARCHITECTURE in META_ARCH_REGISTRY,
         f"MODEL.META_ARCHITECTURE {cfg.MODEL.META_ARCHITECTURE!r} is not registered. "
-        "The sampling models are MCDropoutRCNN and NMSOffRCNN.",
+        "This project adds MCDropoutRCNN, NMSOffRCNN and UAD.",
     )
     _choose_device(cfg)
     cfg.freeze()
@@ -55,6 +58,5 @@ def _choose_device(cfg: CfgNode) -> None:
     if cfg.MODEL.DEVICE == "cuda" and not torch.cuda.is_available():
         print("No GPU found: running on the CPU.", file=sys.stderr)
         cfg.MODEL.DEVICE = "cpu"
-    if cfg.MODEL.DEVICE == "cpu":
-        # Detectron2's mixed-precision trainer needs CUDA.
+        # It was meant for a GPU, and is slow on a CPU without bfloat16 instructions.
         cfg.SOLVER.AMP.ENABLED = False

@@ -1,8 +1,10 @@
 """A training run and an evaluation run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from detectron2.config import CfgNode
+from detectron2.engine import HookBase
 from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 
@@ -20,8 +22,9 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     return results
 
 
-def train(cfg: CfgNode, resume: bool = False) -> None:
+def train(cfg: CfgNode, resume: bool = False, hooks: Sequence[HookBase] = ()) -> None:
     """Train on `DATASETS.TRAIN`, then evaluate on `DATASETS.TEST`."""
     trainer = Trainer(cfg)
+    trainer.register_hooks(hooks)
     trainer.resume_or_load(resume=resume)
     trainer.train()

@@ -1,7 +1,7 @@
 """The `DatasetEvaluator` that prints the paper's Table 1 and writes the object table."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ class _ImageResult:
     provenance: provenance.Provenance
     tables: dict[str, pa.Table]  # by the name of their file
     # With ground truth, what `average_precision` needs, for "box" and "mask".
-    ranking: dict[str, tuple[np.ndarray, ...]]
+    ranking: Mapping[str, tuple[np.ndarray, ...]]
 
 
 class CornerCaseEvaluator(DatasetEvaluator):

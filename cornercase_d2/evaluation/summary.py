@@ -11,7 +11,7 @@ from ..categories import CATEGORIES, CATEGORY_KEYS
 def count_categories(categories: np.ndarray) -> dict[str, float]:
     """Counts, and shares in percent, of the rows that have a category."""
     counts = np.bincount(categories[categories >= 0], minlength=len(CATEGORIES))
-    shares = 100 * counts / max(counts.sum(), 1)
+    shares = 100 * counts / max(int(counts.sum()), 1)
     return {
         **dict(zip(CATEGORY_KEYS, counts.tolist(), strict=True)),
         **{f"{key}_share": x for key, x in zip(CATEGORY_KEYS, shares.tolist(), strict=True)},

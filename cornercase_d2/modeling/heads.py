@@ -12,6 +12,7 @@ from detectron2.modeling.roi_heads import (
     FastRCNNOutputLayers,
     MaskRCNNConvUpsampleHead,
     Res5ROIHeads,
+    ROIHeads,
     StandardROIHeads,
 )
 from detectron2.structures import Boxes
@@ -59,7 +60,7 @@ class Chain:
         return dropout(x)
 
 
-def box_chain(heads: nn.Module) -> Chain:
+def box_chain(heads: ROIHeads) -> Chain:
     predictor = heads.box_predictor
     if isinstance(heads, Res5ROIHeads):
         return Chain([predictor], [predictor])
@@ -72,28 +73,28 @@ def box_chain(heads: nn.Module) -> Chain:
     return Chain(layers, [b for a, b in pairwise(layers) if isinstance(a, hidden)])
 
 
-def mask_chain(heads: nn.Module) -> Chain:
+def mask_chain(heads: ROIHeads) -> Chain:
     head = heads.mask_head
     return Chain(list(head), [head.deconv, head.predictor])
 
 
-def pool_for_boxes(heads: nn.Module, features: Features, boxes: Boxes) -> Tensor:
+def pool_for_boxes(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
     if isinstance(heads, Res5ROIHeads):
         return _res5(heads, features, boxes).mean(dim=[2, 3])
     return heads.box_pooler([features[name] for name in heads.box_in_features], [boxes])
 
 
-def pool_for_masks(heads: nn.Module, features: Features, boxes: Boxes) -> Tensor:
+def pool_for_masks(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
     if isinstance(heads, Res5ROIHeads):
         return _res5(heads, features, boxes)
     return heads.mask_pooler([features[name] for name in heads.mask_in_features], [boxes])
 
 
-def _res5(heads: nn.Module, features: Features, boxes: Boxes) -> Tensor:
+def _res5(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
     return heads.res5(heads.pooler([features[name] for name in heads.in_features], [boxes]))
 
 
-def check_roi_heads(heads: nn.Module) -> None:
+def check_roi_heads(heads: ROIHeads) -> None:
     _require_stock(heads, "ROI heads", StandardROIHeads, Res5ROIHeads)
     _require_stock(heads.box_predictor, "box predictor", FastRCNNOutputLayers)
     if heads.mask_on:
@@ -104,12 +105,12 @@ def check_roi_heads(heads: nn.Module) -> None:
     )
 
 
-def check_box_head_takes_dropout(heads: nn.Module) -> None:
+def check_box_head_takes_dropout(heads: ROIHeads) -> None:
     if isinstance(heads, StandardROIHeads):
         _require_stock(heads.box_head, "box head", FastRCNNConvFCHead)
 
 
-def check_rpn_takes_dropout(rpn: nn.Module) -> None:
+def check_rpn_takes_dropout(rpn: RPN) -> None:
     _require_stock(rpn, "proposal generator", RPN)
     _require_stock(rpn.rpn_head, "RPN head", StandardRPNHead)
 

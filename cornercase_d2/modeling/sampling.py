@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from detectron2.layers import batched_nms
+from detectron2.modeling.proposal_generator import RPN
+from detectron2.modeling.roi_heads import FastRCNNOutputLayers, ROIHeads
 from detectron2.structures import Boxes, ImageList, Instances
-from torch import Tensor, nn
+from torch import Tensor
 
 from .dropout import ImageDropout
 from .heads import Features, box_chain, mask_chain, pool_for_boxes, pool_for_masks
@@ -40,7 +42,7 @@ class Detections(NamedTuple):
 
 
 def sample_boxes(
-    heads: nn.Module,
+    heads: ROIHeads,
     features: Features,
     proposals: Instances,
     dropout: ImageDropout,
@@ -60,7 +62,7 @@ def sample_boxes(
 
 
 def _decode(
-    predictor: nn.Module, hidden: Tensor, proposals: Instances, score_thresh: float
+    predictor: FastRCNNOutputLayers, hidden: Tensor, proposals: Instances, score_thresh: float
 ) -> tuple[Detections, Tensor]:
     """The detections in (R * P, C) hidden vectors, and the row that each came from."""
     probs = _class_probs(predictor, predictor.cls_score(hidden).float())
@@ -76,7 +78,7 @@ def _decode(
     return found._replace(boxes=_clip(found.boxes, proposals.image_size)), rows.cpu()[finite]
 
 
-def _class_probs(predictor: nn.Module, logits: Tensor) -> Tensor:
+def _class_probs(predictor: FastRCNNOutputLayers, logits: Tensor) -> Tensor:
     if not getattr(predictor, "use_sigmoid_ce", False):
         return logits.softmax(1)
     foreground = logits[:, :-1].sigmoid()
@@ -101,7 +103,7 @@ def suppress(found: Detections, nms_thresh: float, limit: int) -> Detections:
 
 
 def sample_proposals(
-    rpn: nn.Module,
+    rpn: RPN,
     images: ImageList,
     features: Features,
     dropout: ImageDropout,
@@ -122,7 +124,7 @@ def sample_proposals(
 
 @torch.no_grad()
 def sample_masks(
-    heads: nn.Module,
+    heads: ROIHeads,
     features: Features,
     found: Detections,
     dropout: ImageDropout,

@@ -1,0 +1,6 @@
+_BASE_: ../Base-Mask-RCNN-R50-FPN.yaml
+MODEL:
+  META_ARCHITECTURE: MCDropoutRCNN
+  MC_DROPOUT:
+    NUM_SAMPLES: 100
+OUTPUT_DIR: output/mc_dropout_100_R_50_FPN

@@ -1,0 +1,4 @@
+_BASE_: ../Base-Mask-RCNN-R50-FPN.yaml
+MODEL:
+  META_ARCHITECTURE: NMSOffRCNN
+OUTPUT_DIR: output/nms_off_R_50_FPN

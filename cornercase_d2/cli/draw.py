@@ -1,0 +1,76 @@
+"""Draw UAD's certainty for each side of each box on images or videos."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.data import MetadataCatalog
+from detectron2.engine import DefaultPredictor
+from tqdm import tqdm
+
+from uad_d2 import UAD
+
+from .. import engine
+from ..data.labels import Labels
+from ..engine.checkpoints import load_for_inference
+from ..engine.evaluators import builds
+from ..errors import require
+from ..media import find_media, output_names, redraw
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--config-file", required=True, metavar="FILE")
+    parser.add_argument(
+        "--input", type=Path, nargs="+", required=True, help="images, videos or folders of them"
+    )
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--min-score", type=float, default=0.5, help="of a box to draw (0.5)")
+    parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = engine.load_config(args.config_file, args.opts)
+    require(builds(cfg, UAD), "Only UAD gives a certainty per side; this config builds another.")
+    sources = [path.resolve() for path in find_media(args.input)]
+    require(
+        args.output.resolve() not in {path.parent for path in sources},
+        f"{args.output} holds input files. Choose another --output.",
+    )
+    targets = {
+        args.output / name: path for name, path in zip(output_names(sources), sources, strict=True)
+    }
+    annotate = _annotator(cfg, args.min_score)
+    for target, source in tqdm(targets.items(), unit="file", disable=None):
+        redraw(source, target, annotate)
+    print(f"Wrote {len(targets)} files to {args.output}.")
+
+
+def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndarray]:
+    from uad_d2.drawing import draw_certainty
+
+    # The predictor would load the weights without checking them.
+    bare = cfg.clone()
+    bare.merge_from_list(["MODEL.WEIGHTS", ""])
+    predictor, names = DefaultPredictor(bare), _class_names(cfg)
+    load_for_inference(predictor.model, cfg, resume=False)
+
+    def annotate(image: np.ndarray) -> np.ndarray:
+        found = predictor(image[:, :, ::-1])["instances"].to("cpu")
+        return draw_certainty(image, found[found.scores >= min_score], names)
+
+    return annotate
+
+
+def _class_names(cfg: CfgNode) -> list[str] | None:
+    """Those of the config's first data set, if it has as many as the model."""
+    for dataset in (*cfg.DATASETS.TEST, *cfg.DATASETS.TRAIN)[:1]:
+        listed = dataset in (entry[0] for entry in cfg.DATASETS.COCO_JSON)
+        known = MetadataCatalog.get(dataset).get("thing_classes")
+        names = Labels(dataset).class_names if listed else known
+        if names and len(names) == cfg.MODEL.UAD.NUM_CLASSES:
+            return names
+    return None

@@ -1,0 +1,85 @@
+"""Find images and videos, and write changed copies of them."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from .errors import InputError, require
+from .files import replacing
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"}
+
+# From one RGB image to another of its size.
+Change = Callable[[np.ndarray], np.ndarray]
+
+
+def find_media(paths: Sequence[Path]) -> list[Path]:
+    """The files among `paths`, and the images and videos that lie directly in its folders."""
+    found = []
+    for path in paths:
+        require(path.exists(), f"There is no file or folder {path}.")
+        found += sorted(filter(_is_media, path.iterdir())) if path.is_dir() else [path]
+    require(found, f"There are no images or videos in {paths[0]}.")
+    return list(dict.fromkeys(found))
+
+
+def _is_media(path: Path) -> bool:
+    known = path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    return known and path.is_file() and not path.name.startswith(".")
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def output_names(paths: Sequence[Path]) -> list[str]:
+    """A .jpg or .mp4 name for each file, numbered where two would be the same."""
+    names: dict[str, str] = {}
+    for path in paths:
+        suffix = ".mp4" if _is_video(path) else ".jpg"
+        options = (f"{path.stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        name = next(option for option in options if option.lower() not in names)
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def redraw(source: Path, target: Path, change: Change) -> None:
+    """Write the image, or each frame of the video, as `change` returns it."""
+    with replacing(target) as scratch:
+        if _is_video(source):
+            _redraw_video(source, scratch, change)
+        else:
+            Image.fromarray(change(_read_rgb(source))).save(scratch, quality=92)
+
+
+def _read_rgb(path: Path) -> np.ndarray:
+    import cv2
+
+    # Pillow, which Detectron2 reads with, turns a 16-bit image white.
+    image = cv2.imread(str(path), cv2.IMREAD_COLOR)
+    if image is None:
+        raise InputError(f"Can't read {path} as an image.")
+    return image[:, :, ::-1]
+
+
+def _redraw_video(source: Path, target: Path, change: Change) -> None:
+    import cv2
+
+    reader = cv2.VideoCapture(str(source))
+    more, frame = reader.read()
+    require(more, f"Can't read {source} as a video.")
+    codec, rate = cv2.VideoWriter.fourcc(*"mp4v"), reader.get(cv2.CAP_PROP_FPS)
+    writer = cv2.VideoWriter(str(target), codec, rate, frame.shape[1::-1])
+    require(writer.isOpened(), "This build of OpenCV can't write MP4 video.")
+    total = max(int(reader.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+    with tqdm(total=total, unit="frame", leave=False, disable=None) as bar:
+        while more:
+            writer.write(np.ascontiguousarray(change(frame[:, :, ::-1])[:, :, ::-1]))
+            bar.update()
+            more, frame = reader.read()
+    writer.release()

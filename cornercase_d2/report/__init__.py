@@ -1,0 +1,1 @@
+"""Pictures of what an object table holds."""

@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""Draw UAD's certainties on images or videos. The same program as `cornercase draw`."""
+
+import sys
+
+from cornercase_d2.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["draw", *sys.argv[1:]]))
