@@ -1,0 +1,34 @@
+"""Run `cornercase train` as users do, several runs at a time."""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder of COCO files, with images/ in it")
+    parser.add_argument("weights", type=Path)
+    parser.add_argument("--output", type=Path, required=True, help="finished runs in it are kept")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, one thread each")
+    return parser
+
+
+def train_net(
+    args: argparse.Namespace, flags: list[str], splits: Iterable[str], settings: Mapping[str, Any]
+) -> None:
+    files = [[name, str(args.data / f"{name}.json"), str(args.data / "images")] for name in splits]
+    shared = {
+        "MODEL.WEIGHTS": args.weights,
+        "MODEL.DEVICE": args.device,
+        "DATASETS.COCO_JSON": files,
+    }
+    words = [str(part) for pair in {**shared, **settings}.items() for part in pair]
+    command = [sys.executable, "-m", "cornercase_d2", "train", *flags, *words]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
