@@ -9,18 +9,20 @@ from setuptools import find_packages, setup
 def keep_installed_numpy() -> list[str]:
     """Hold NumPy at the version that the user's torch and Detectron2 were built against.
 
-    Left alone, pip takes the newest SciPy, and upgrades NumPy if that one asks for it. The
-    paths are given because pip hides the target environment from an isolated build.
+    The paths are given because pip hides the target environment from an isolated build.
     """
-    if "sdist" in sys.argv:
-        return []
     paths = [site.getusersitepackages(), *site.getsitepackages()]
     installed = {
         name: found.version
         for name in ("numpy", "scipy", "scikit-learn")
         for found in reversed(list(metadata.distributions(name=name, path=paths)))
     }
-    return [f"numpy=={installed['numpy']}"] if "numpy" in installed and len(installed) < 3 else []
+    if "numpy" not in installed or "sdist" in sys.argv:
+        return []
+    # Left alone, pip takes the newest SciPy, and upgrades NumPy if that one asks for it.
+    pins = [f"numpy=={installed['numpy']}"] if len(installed) < 3 else []
+    # Later releases fail to import beside NumPy 1, without declaring it.
+    return [*pins, "pyarrow<26"] if installed["numpy"].startswith("1.") else pins
 
 
 setup(

@@ -1,6 +1,7 @@
 """Install environment.yml into a folder, with no conda on the machine. `make` runs this."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ async def create(spec_file: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]).resolve()))
+    # rattler's threads can abort the interpreter while it shuts down, after the work is done.
+    os._exit(0)
