@@ -7,7 +7,8 @@ DEFAULTS = {
     "IN_FEATURES": ["p3", "p4", "p5", "p6", "p7"],
     "NUM_CONVS": 4,
     "PRIOR_PROB": 0.01,
-    "PRIOR_OFFSET": 0.0,
+    # The one default that is ours: from 0, training stalls on data with many tiny boxes.
+    "PRIOR_OFFSET": 2.0,
     # The interchangeable parts.
     "DISTRIBUTION": "npll",
     "CLASS_LOSS": "ufl",

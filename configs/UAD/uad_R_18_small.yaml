@@ -8,7 +8,6 @@ MODEL:
   BACKBONE: {FREEZE_AT: 3}
   RESNETS: {DEPTH: 18, RES2_OUT_CHANNELS: 64, STRIDE_IN_1X1: False}
   FPN: {OUT_CHANNELS: 64, NORM: GN}
-  # Small images hold many tiny boxes, on which offsets that start at 0 can stay there.
   UAD: {PRIOR_OFFSET: 2.0}
 INPUT:
   FORMAT: RGB

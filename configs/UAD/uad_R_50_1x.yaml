@@ -6,6 +6,8 @@ MODEL:
   BACKBONE: {NAME: build_uad_resnet_fpn_backbone}
   RESNETS: {DEPTH: 50, OUT_FEATURES: [res3, res4, res5]}
   FPN: {IN_FEATURES: [res3, res4, res5]}
+  # For data with many boxes under about 8 pixels, use the default of 2.0.
+  UAD: {PRIOR_OFFSET: 0.0}
 DATASETS:
   TRAIN: [coco_2017_train]
   TEST: [coco_2017_val]

@@ -6,6 +6,7 @@ from support import ROOT, config
 from uad_support import assert_all_finite, gradients, image, small_model
 
 from uad_d2 import UADError
+from uad_d2.modeling import UADHead
 
 CONFIGS = sorted(path.stem for path in (ROOT / "configs/UAD").glob("*.yaml"))
 FCOS = {"DISTRIBUTION": "dirac", "CLASS_LOSS": "focal", "CRN.ENABLED": False}
@@ -38,6 +39,8 @@ def test_every_config_builds_trains_and_predicts(name):
     cfg = config(
         f"UAD/{name}.yaml", {"MODEL.RESNETS.NORM": "GN", "MODEL.UAD.SCORE_THRESH_TEST": 0.0}
     )
+    if "dcn" in name:
+        pytest.importorskip("detectron2._C", reason="needs a compiled Detectron2")
     model = build_model(cfg)
     if "dcn" in name:
         assert any("conv2_offset" in key for key in model.state_dict())
@@ -82,6 +85,11 @@ def test_mixed_precision(dtype):
     sum(losses.values()).backward()
     assert_all_finite({name: x.grad for name, x in model.named_parameters() if x.requires_grad})
     assert found.box_std.dtype == found.pred_boxes.tensor.dtype == torch.float32
+
+
+def test_by_default_the_offsets_start_clear_of_their_relu():
+    head = UADHead(channels=64, num_levels=1, num_classes=1)
+    assert head([torch.randn(2, 64, 8, 8)])[0]["box"].min() > 0.5
 
 
 def test_more_than_a_thousand_candidates_in_a_level():

@@ -50,7 +50,7 @@ class UADHead(nn.Module):
         num_classes: int,
         num_convs: int = 4,
         prior_prob: float = 0.01,
-        prior_offset: float = 0.0,
+        prior_offset: float = 2.0,
         box_channels: int = 4,
         uncertainty: bool = True,
         quality: bool = False,
@@ -59,8 +59,8 @@ class UADHead(nn.Module):
         """
         Args:
             channels: of each level, and of the towers.
-            prior_offset: where the offsets start, in strides. From 0, a few large early steps
-                can push them all below their ReLU for good.
+            prior_offset: where the offsets start, in strides. Near 0, tiny boxes dominate the
+                IoU weights and push all offsets below their ReLU, where they get no gradient.
             box_channels: what the box distribution needs for the four sides.
             uncertainty: predict an uncertainty per side.
             quality: predict a centerness or an IoU.
