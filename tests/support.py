@@ -53,7 +53,7 @@ def steer(model, image):
 
 def stock_model(file="demo.yaml", settings=None):
     own = {"MODEL.META_ARCHITECTURE": "GeneralizedRCNN", "MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.3}
-    return steer(build_model(config(file, {**(settings or {}), **own})), scene(0))
+    return steer(build_model(config(file, own | (settings or {}))), scene(0))
 
 
 def model_with(weights, file="demo.yaml", settings=None):

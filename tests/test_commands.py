@@ -120,6 +120,24 @@ def test_verdicts_in_the_model_equal_those_of_predict(settings, scenes, tmp_path
         )
 
 
+def evaluate_as_rank(rank, settings, store):
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    engine.evaluate(config(settings=settings))
+    torch.distributed.destroy_process_group()
+
+
+def test_two_ranks_write_the_table_of_one_process(settings, tmp_path):
+    torch.multiprocessing.spawn(evaluate_as_rank, (settings, tmp_path / "store"), nprocs=2)
+    gathered = pd.read_parquet(objects_file(settings))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    engine.evaluate(config(settings=settings))
+    torch.set_num_threads(threads)
+    assert gathered.image_id.nunique() == 6
+    pd.testing.assert_frame_equal(gathered, pd.read_parquet(objects_file(settings)))
+
+
 def drop_masks(file):
     for annotation in file["annotations"]:
         del annotation["segmentation"]

@@ -82,7 +82,7 @@ def test_scores_equal_scikit_learns(pairs):
     assert ours.macro_f1 == pytest.approx(metrics.f1_score(truth, verdicts, average="macro"))
     assert ours.weighted_f1 == pytest.approx(metrics.f1_score(truth, verdicts, average="weighted"))
     expected = metrics.precision_recall_fscore_support(
-        truth, verdicts, labels=range(5), zero_division=0
+        truth, verdicts, labels=range(5), average=None, zero_division=0
     )
     np.testing.assert_allclose([ours.precision, ours.recall, ours.f1, ours.support], expected)
 

@@ -92,6 +92,7 @@ def test_without_dropout_the_samples_are_the_stock_detections(settings):
 def test_nms_off_gives_every_box_above_the_threshold():
     many = {"MODEL.RPN.POST_NMS_TOPK_TEST": 200, "MODEL.RPN.NMS_THRESH": 0.99}
     off = {"MODEL.ROI_HEADS.NMS_THRESH_TEST": 1.0, "TEST.DETECTIONS_PER_IMAGE": -1}
+    many |= {"CORNER_CASE.SCORE_THRESH": 0.05, "MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.05}
     stock = stock_model(settings=many | off)
     [expected] = predict(stock, scene(0))
     samples = model_with(stock.state_dict(), settings=many | NMS_OFF).sample(scene(0))

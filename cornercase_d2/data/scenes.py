@@ -36,12 +36,12 @@ class _Canvas:
     def _draw_street(self) -> None:
         draw, left = ImageDraw.Draw(self.picture), 0
         while left < WIDTH:
-            width, top = self.rng.integers(28, 64), self.rng.integers(2, 42)
+            width, top = int(self.rng.integers(28, 64)), int(self.rng.integers(2, 42))
             draw.rectangle((left, top, left + width, _HORIZON), self._color((150, 135, 125), 25))
             for x in range(left + 5, left + width - 6, 11):
                 for y in range(top + 5, _HORIZON - 8, 12):
                     draw.rectangle((x, y, x + 5, y + 6), (85, 100, 115))
-            left += width + self.rng.integers(0, 10)
+            left += width + int(self.rng.integers(0, 10))
         draw.rectangle((0, _HORIZON, WIDTH, HEIGHT), self._color((165, 160, 150), 6))
         draw.rectangle((0, _HORIZON + 18, WIDTH, HEIGHT), self._color((95, 95, 100), 6))
         for x in range(-self.rng.integers(48), WIDTH, 48):
