@@ -22,5 +22,7 @@ $(READY): environment.yml setup.py
 	$(PYTHON) -m pip install --quiet --upgrade --target .conda.installer py-rattler pyyaml
 	PYTHONPATH=.conda.installer $(PYTHON) tools/create_env.py environment.yml .conda
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@# The tests compare our nuImages reader with the devkit, whose own pins would break NumPy.
+	$(BIN)/python -m pip install --quiet --no-deps nuscenes-devkit==1.2.0 pyquaternion cachetools
 	rm -r .conda.installer
 	touch $@

@@ -18,7 +18,10 @@ MODEL:
   ROI_BOX_HEAD: {NAME: FastRCNNConvFCHead, NUM_FC: 2, POOLER_RESOLUTION: 7}
   ROI_MASK_HEAD: {NUM_CONV: 4}
 DATASETS:
-  TRAIN: [coco_2017_train]
+  HOLD_OUT: [[coco_2017_train, 0.1], [coco_2017_val, 0.5]]
+  TRAIN: [coco_2017_train_rest]
+  # The zoo's weights have seen all of train, so their decision function is fitted on
+  # coco_2017_val_fit. After training from ImageNet, fit it on coco_2017_train_fit.
   TEST: [coco_2017_val]
 INPUT:
   MIN_SIZE_TRAIN: [640, 672, 704, 736, 768, 800]

@@ -4,10 +4,10 @@ from .categories import CATEGORIES, assign_categories
 from .clustering import CLUSTERING_REGISTRY
 from .config import add_cornercase_config
 from .criteria import CRITERIA, cluster_criteria
-from .data import register_datasets
+from .data import register_coco, register_datasets, register_hold_out, register_nuimages
 from .decision import DecisionFunction
 from .errors import InputError
-from .evaluation import CornerCaseEvaluator
+from .evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
 from .modeling import POSTPROCESSOR_REGISTRY, ClusterPostprocessor, MCDropoutRCNN, NMSOffRCNN
 from .samples import Samples
 from .table import feature_columns, read_table, write_table
@@ -24,11 +24,15 @@ __all__ = [
     "MCDropoutRCNN",
     "NMSOffRCNN",
     "Samples",
+    "StreamingCOCOEvaluator",
     "add_cornercase_config",
     "assign_categories",
     "cluster_criteria",
     "feature_columns",
     "read_table",
+    "register_coco",
     "register_datasets",
+    "register_hold_out",
+    "register_nuimages",
     "write_table",
 ]

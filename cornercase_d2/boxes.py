@@ -42,6 +42,10 @@ def to_cxcywh(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([centers(boxes), sizes(boxes)], axis=-1)
 
 
+def to_xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[..., :2], sizes(boxes)], axis=-1)
+
+
 def area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 

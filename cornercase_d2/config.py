@@ -24,7 +24,7 @@ DEFAULTS: dict[str, Any] = {
         "TP_IOU": TP_IOU,
         "MIN_IOU": MIN_IOU,
     },
-    "DATASETS": {"COCO_JSON": []},
+    "DATASETS": {"COCO_JSON": [], "HOLD_OUT": [], "HOLD_OUT_SEED": 0},
 }
 
 

@@ -1,28 +1,41 @@
-"""Write a file whole or not at all, and never over a file of another kind."""
+"""Read JSON, and write a file whole or not at all."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from .errors import require
+from detectron2.utils.file_io import PathManager
+
+from .errors import InputError, require
 
 PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, suffix: str = ".part") -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers skip a hidden file, so one that a kill leaves behind does no harm.
-    scratch = target.with_name(f".part-{uuid.uuid4().hex}{target.suffix}")
+    scratch = target.with_name(f".{uuid.uuid4().hex}{suffix}")
     try:
         yield scratch
+        # Without this, a power cut can keep the new name and lose the content.
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the scratch files of killed runs. Nothing else may be writing to the folder."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.part"):
+        path.unlink(missing_ok=True)
 
 
 def require_replaceable(path: Path, start: bytes, kind: str) -> None:
@@ -32,3 +45,13 @@ def require_replaceable(path: Path, start: bytes, kind: str) -> None:
         with path.open("rb") as file:
             found = file.read(len(start))
         require(found in (start, b""), f"{path} exists and is not {kind}. Choose another --output.")
+
+
+def read_json(path: PathLike) -> Any:
+    """Parse a JSON file in any Unicode encoding, with or without a byte-order mark."""
+    require(PathManager.isfile(os.fspath(path)), f"There is no file {path}.")
+    with PathManager.open(os.fspath(path), "rb") as file:
+        try:
+            return json.load(file)
+        except ValueError as error:
+            raise InputError(f"{path} is not JSON in UTF-8: {error}.") from error

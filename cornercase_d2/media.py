@@ -50,7 +50,7 @@ def output_names(paths: Sequence[Path]) -> list[str]:
 
 def redraw(source: Path, target: Path, change: Change) -> None:
     """Write the image, or each frame of the video, as `change` returns it."""
-    with replacing(target) as scratch:
+    with replacing(target, target.suffix) as scratch:
         if _is_video(source):
             _redraw_video(source, scratch, change)
         else:

@@ -1,7 +1,8 @@
 """The object table as a Parquet file. docs/object-table.md describes the format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,20 @@ _METADATA_KEY = b"PANDAS_ATTRS"
 
 def write_table(path: PathLike, table: pa.Table, provenance: Provenance) -> None:
     """Write the whole file or, on failure, leave what was there."""
-    metadata = dict(table.schema.metadata or {})
+    write_pieces(path, iter([table]), provenance)
+
+
+def write_pieces(path: PathLike, pieces: Iterator[pa.Table], provenance: Provenance) -> None:
+    """Write one or more tables of one schema as one file, holding one at a time."""
+    first = next(pieces)
     own = {"cornercase": {"format_version": FORMAT_VERSION, "provenance": provenance}}
-    metadata[_METADATA_KEY] = json.dumps({**_attributes(table.schema), **own})
-    with replacing(path) as scratch:
-        pq.write_table(table.replace_schema_metadata(metadata), scratch)
+    attributes = json.dumps({**_attributes(first.schema), **own})
+    schema = first.schema.with_metadata(
+        {**(first.schema.metadata or {}), _METADATA_KEY: attributes}
+    )
+    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for piece in chain([first], pieces):
+            writer.write_table(piece)
 
 
 def read_table(path: PathLike) -> tuple[pa.Table, Provenance]:
@@ -89,6 +99,13 @@ def category_indices(table: pa.Table, column: str = "category") -> np.ndarray:
     unknown = sorted(set(found) - set(CATEGORIES))
     require(not unknown, f"The {column} column holds {unknown[:3]}; it may hold {CATEGORIES}.")
     return np.array([*map(CATEGORIES.index, found), -1])[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def training_flags(table: pa.Table) -> np.ndarray:
+    """Per row, 1 if the detector was trained on its image, 0 if not, and -1 if that is unknown."""
+    if "in_training" not in table.column_names:
+        return np.full(len(table), -1)
+    return table["in_training"].cast(pa.int64()).fill_null(-1).to_numpy()
 
 
 def names_at(names: Any, indices: np.ndarray) -> pa.Array:

@@ -11,6 +11,7 @@ from detectron2.modeling import build_model
 from detectron2.structures import BitMasks, Instances
 
 from cornercase_d2 import CATEGORIES, CRITERIA
+from cornercase_d2.cli import main
 from cornercase_d2.data.scenes import draw_scene
 from cornercase_d2.engine import load_config
 
@@ -113,4 +114,18 @@ def object_table(counts=(120, 40, 30, 20, 150), seed=0):
             "category": [CATEGORIES[label] for label in labels],
             "gt_box_iou": labels / 4,
         }
+    )
+
+
+def arguments(settings, *flags):
+    return ["--config-file", "demo.yaml", *flags, *map(str, flat(settings))]
+
+
+def train_net(settings, *flags):
+    return main(["train", *arguments(settings, *flags)])
+
+
+def objects_file(settings):
+    return Path(
+        settings["OUTPUT_DIR"], "inference", settings["DATASETS.TEST"][0], "objects.parquet"
     )

@@ -8,47 +8,10 @@ import pytest
 import torch
 from detectron2.engine import DefaultTrainer
 from PIL import Image
-from support import BASE_SETTINGS, ROOT, config, edited, flat, stock_model
+from support import ROOT, arguments, config, edited, objects_file, stock_model, train_net
 
 from cornercase_d2 import engine
 from cornercase_d2.cli import main
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    torch.manual_seed(0)
-    path = tmp_path_factory.mktemp("weights") / "model.pth"
-    torch.save({"model": stock_model().state_dict()}, path)
-    return str(path)
-
-
-@pytest.fixture
-def settings(scenes, weights, tmp_path):
-    return {
-        **BASE_SETTINGS,
-        "MODEL.WEIGHTS": weights,
-        "DATASETS.COCO_JSON": [scenes],
-        "DATASETS.TRAIN": ["scenes"],
-        "DATASETS.TEST": ["scenes"],
-        "SOLVER.MAX_ITER": 4,
-        "SOLVER.BASE_LR": 1e-6,
-        "SOLVER.CHECKPOINT_PERIOD": 2,
-        "OUTPUT_DIR": str(tmp_path / "out"),
-    }
-
-
-def arguments(settings, *flags):
-    return ["--config-file", "demo.yaml", *flags, *map(str, flat(settings))]
-
-
-def train_net(settings, *flags):
-    return main(["train", *arguments(settings, *flags)])
-
-
-def objects_file(settings):
-    return Path(
-        settings["OUTPUT_DIR"], "inference", settings["DATASETS.TEST"][0], "objects.parquet"
-    )
 
 
 def test_the_script_runs_without_a_gpu_and_says_so(settings, monkeypatch):
@@ -96,6 +59,7 @@ def test_a_users_own_trainer_and_resuming_its_checkpoint(settings):
 
 
 def test_verdicts_in_the_model_equal_those_of_predict(settings, scenes, tmp_path, capsys):
+    del settings["DATASETS.TRAIN"]
     decision, table = str(tmp_path / "decision.json"), str(objects_file(settings))
     assert train_net(settings, "--eval-only") == 0
     assert main(["fit", table, "--output", decision]) == 0
@@ -118,24 +82,6 @@ def test_verdicts_in_the_model_equal_those_of_predict(settings, scenes, tmp_path
         assert (
             train_net(settings | change | {"CORNER_CASE.FORCE_DECISION": True}, "--eval-only") == 0
         )
-
-
-def evaluate_as_rank(rank, settings, store):
-    torch.set_num_threads(1)
-    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
-    engine.evaluate(config(settings=settings))
-    torch.distributed.destroy_process_group()
-
-
-def test_two_ranks_write_the_table_of_one_process(settings, tmp_path):
-    torch.multiprocessing.spawn(evaluate_as_rank, (settings, tmp_path / "store"), nprocs=2)
-    gathered = pd.read_parquet(objects_file(settings))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    engine.evaluate(config(settings=settings))
-    torch.set_num_threads(threads)
-    assert gathered.image_id.nunique() == 6
-    pd.testing.assert_frame_equal(gathered, pd.read_parquet(objects_file(settings)))
 
 
 def drop_masks(file):

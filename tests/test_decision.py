@@ -128,7 +128,7 @@ def test_predict_says_when_it_scores_its_own_images(files, capsys):
     assert "flatter" in capsys.readouterr().out
     write_table("both.parquet", pa.concat_tables([object_table(), object_table(seed=1)]), MADE_BY)
     predict("both.parquet")
-    assert "leave out the 360 objects" in capsys.readouterr().out
+    assert "without the 360 objects" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("rows", [0, 7])

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from detectron2.structures import Boxes, BoxMode, Instances
 from pycocotools import mask as mask_util
 from support import edited
 
-from cornercase_d2 import CRITERIA, CornerCaseEvaluator, InputError
+from cornercase_d2 import CRITERIA, CornerCaseEvaluator, InputError, StreamingCOCOEvaluator
 
 SIZE = (160, 320)
 
@@ -98,8 +100,25 @@ def test_labels_without_masks(tmp_path):
     results, objects = run(tmp_path, truth, found)
     assert "mask_AP50" not in results["corner_cases"]
     assert objects.gt_mask_iou.isna().all()
-    with pytest.raises(InputError, match="needs a mask"):
+    with pytest.raises(InputError, match="has no masks"):
         run(tmp_path, truth, found, iou_type="mask")
+
+
+def test_an_object_without_a_mask_is_left_out_of_mask_ap(tmp_path):
+    truth = [[labelled([x, 0, x + 20, 20], 0) for x in (0, 50, 100)]]
+    del truth[0][0]["segmentation"], truth[0][2]["segmentation"]
+    found = [output([[0, 0, 20, 20], [50, 0, 70, 20]], [0, 0])]
+    results, objects = run(tmp_path, truth, found, iou_type="mask")
+    assert objects.category.tolist() == ["TP", "TP"]
+    assert objects.gt_mask_iou.isna().tolist() == [True, False]
+    assert results["corner_cases"]["mask_AP50"] == pytest.approx(100)
+    assert results["corner_cases"]["box_AP50"] < 70
+
+
+def test_more_images_than_one_batch_of_rows(tmp_path):
+    _, objects = run(tmp_path, [None] * 600, [output([[0, 0, 9, 9]] * 2, [0, 1])] * 600)
+    assert objects.image_id.tolist() == [f"id{n // 2}" for n in range(1200)]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["images.parquet", "objects.parquet"]
 
 
 def test_no_labels_is_not_all_false(tmp_path):
@@ -124,16 +143,21 @@ def test_another_class_count_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_ap50_equals_pycocotools(scenes, tmp_path, seed):
+def test_ap_equals_pycocotools(scenes, tmp_path, seed):
     rng = np.random.default_rng(seed)
 
     def add_crowds(document):
         for annotation in document["annotations"][::5]:
             annotation["iscrowd"] = 1
+        document["annotations"][1]["area"] = 20000
 
     name, file, images = edited(scenes, tmp_path, add_crowds)
     register_coco_instances(name, {}, file, images)
-    evaluators = [CornerCaseEvaluator(name), COCOEvaluator(name, use_fast_impl=False)]
+    evaluators = [
+        CornerCaseEvaluator(name),
+        COCOEvaluator(name, output_dir=str(tmp_path / "theirs"), use_fast_impl=False),
+        StreamingCOCOEvaluator(name, tmp_path / "ours"),
+    ]
     evaluators[1].reset()
     for record in DatasetCatalog.get(name):
         objects = record["annotations"] * 3
@@ -154,7 +178,11 @@ def test_ap50_equals_pycocotools(scenes, tmp_path, seed):
         )
         for evaluator in evaluators:
             evaluator.process([record], [found])
-    ours, theirs = (evaluator.evaluate() for evaluator in evaluators)
+    ours, theirs, streamed = (evaluator.evaluate() for evaluator in evaluators)
+    for kind in "bbox", "segm":
+        assert streamed[kind] == pytest.approx(theirs[kind], nan_ok=True)
+    files = [tmp_path / one / "coco_instances_results.json" for one in ("ours", "theirs")]
+    assert json.loads(files[0].read_text()) == json.loads(files[1].read_text())
     assert 5 < ours["corner_cases"]["box_AP50"] < 95
     assert ours["corner_cases"]["box_AP50"] == pytest.approx(theirs["bbox"]["AP50"])
     assert ours["corner_cases"]["mask_AP50"] == pytest.approx(theirs["segm"]["AP50"])

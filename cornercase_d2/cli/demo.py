@@ -17,6 +17,7 @@ from ..decision import DecisionFunction, Scores
 from ..errors import require
 from ..evaluation.summary import format_counts
 from ..table import category_indices, read_table
+from .shared import add_import_flag
 
 _CONFIG = str(SHIPPED_CONFIGS / "demo.yaml")
 _LOG = "demo.log"
@@ -28,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--scenes", type=int, default=600, help="to train on, and as many to fit on (600)"
     )
+    add_import_flag(parser)
     parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
     return parser
 
@@ -54,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
         *("DATASETS.COCO_JSON", datasets, "DATASETS.TRAIN", ["demo_train"]),
         *("DATASETS.TEST", ["demo_val"], "OUTPUT_DIR", str(folder), *args.opts),
     ]
-    cfg = engine.load_config(_CONFIG, settings)
+    cfg = engine.load_config(_CONFIG, settings, args.imports)
 
     print("2/4 Training a tiny Mask R-CNN with dropout, and sampling it on new scenes", flush=True)
     seed_all_rng(cfg.SEED)
@@ -70,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     settings += ["DATASETS.TEST", ["demo_test"], "CORNER_CASE.DECISION", str(decision)]
     settings += ["MODEL.WEIGHTS", str(folder / "model_final.pth"), "MODEL.DEVICE", cfg.MODEL.DEVICE]
     with _logging_to(folder / _LOG):
-        figures = engine.evaluate(engine.load_config(_CONFIG, settings))
+        figures = engine.evaluate(engine.load_config(_CONFIG, settings, args.imports))
     table_file = engine.inference_folder(cfg, "demo_test") / "objects.parquet"
     table, _ = read_table(table_file)
     draw_scenes(table, folder / "scenes.png")

@@ -18,6 +18,7 @@ from ..engine.checkpoints import load_for_inference
 from ..engine.evaluators import builds
 from ..errors import require
 from ..media import find_media, output_names, redraw
+from .shared import add_import_flag
 
 
 def parser() -> argparse.ArgumentParser:
@@ -28,12 +29,13 @@ def parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--min-score", type=float, default=0.5, help="of a box to draw (0.5)")
+    add_import_flag(parser)
     parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    cfg = engine.load_config(args.config_file, args.opts)
+    cfg = engine.load_config(args.config_file, args.opts, args.imports)
     require(builds(cfg, UAD), "Only UAD gives a certainty per side; this config builds another.")
     sources = [path.resolve() for path in find_media(args.input)]
     require(

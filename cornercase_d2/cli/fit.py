@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..decision import CLASSIFIERS, FILE_START, DecisionFunction, cross_validate
 from ..files import require_replaceable
-from ..table import category_indices, read_table
+from ..table import category_indices, read_table, training_flags
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,18 +19,26 @@ def parser() -> argparse.ArgumentParser:
         help="gradient boosting with context (default), or one of the paper's five",
     )
     parser.add_argument("--seed", type=int, default=0, help="for sampling and fitting (0)")
+    parser.add_argument(
+        "--force", action="store_true", help="even on the detector's training images"
+    )
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
     require_replaceable(args.output, FILE_START, "a decision file")
     table, provenance = read_table(args.table)
-    decision = DecisionFunction.fit(table, provenance, args.classifier, args.seed)
+    decision = DecisionFunction.fit(table, provenance, args.classifier, args.seed, force=args.force)
     decision.save(args.output)
     count = (category_indices(table) >= 0).sum()
     print(f"Fitted {args.classifier} on {count} objects, and wrote {args.output}.")
+    if (training_flags(table) < 0).any():
+        print(
+            "The table does not say what the detector was trained on. If it was these images, "
+            "the verdicts will be wrong; evaluate with DATASETS.TRAIN set to have that checked."
+        )
     scores = cross_validate(table, args.classifier, args.seed)
     if scores is None:
-        print("One image is too few to cross-validate.")
+        print("One image or drive is too few to cross-validate.")
     else:
         print(f"Cross-validated on held-out images: {scores}")

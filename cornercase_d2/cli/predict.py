@@ -3,16 +3,12 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
-from ..decision import DecisionFunction, Scores, image_keys
+from ..decision import DecisionFunction, HonestScores
 from ..errors import require
-from ..evaluation.summary import count_categories, format_counts
+from ..evaluation.summary import category_figures, count_categories, format_counts
 from ..files import require_replaceable
 from ..provenance import require_match
 from ..table import (
-    category_indices,
     feature_columns,
     read_table,
     verdict_columns,
@@ -42,23 +38,9 @@ def run(args: argparse.Namespace) -> None:
     table, provenance = read_table(args.table)
     if not args.force:
         require_match(decision.provenance, provenance, "--force")
-    truth = category_indices(table)
     verdicts, probs = decision.predict(feature_columns(table))
-    write_table(args.output, with_columns(table, verdict_columns(verdicts, probs)), provenance)
+    table = with_columns(table, verdict_columns(verdicts, probs))
+    scores = HonestScores.of(table, decision.images)
+    write_table(args.output, table, provenance)
     print(f"Wrote {len(table)} verdicts to {args.output}.\n")
-    print(format_counts(count_categories(verdicts)))
-    if (truth >= 0).any():
-        _print_scores(decision, table, truth, verdicts)
-
-
-def _print_scores(
-    decision: DecisionFunction, table: pa.Table, truth: np.ndarray, verdicts: np.ndarray
-) -> None:
-    keys, images = image_keys(table)
-    seen = np.array([key in decision.images for key in keys])[images]
-    if (truth[~seen] < 0).all():
-        print("\nIt was fitted on these very images, so the figures below flatter it.")
-    elif seen.any():
-        print(f"\nThe figures below leave out the {seen.sum()} objects of images it was fitted on.")
-        truth = np.where(seen, -1, truth)
-    print(f"\nAgainst the ground truth: {Scores.of(truth, verdicts)}")
+    print(f"{format_counts(category_figures(count_categories(verdicts)))}\n{scores}")

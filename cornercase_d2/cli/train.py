@@ -2,42 +2,38 @@
 
 import argparse
 
-import torch
-from detectron2.engine import default_argument_parser, default_setup, launch
+from detectron2.engine import default_argument_parser, default_setup
 
 from .. import engine
 from ..config import find_config
 from ..errors import require
+from .shared import add_import_flag, silence_false_alarms
 
 
 def parser() -> argparse.ArgumentParser:
-    return default_argument_parser()
+    parser = default_argument_parser()
+    add_import_flag(parser)
+    return parser
 
 
 def run(args: argparse.Namespace) -> None:
     require(args.config_file, "--config-file is required.")
     args.config_file = str(find_config(args.config_file))
-    available = torch.cuda.device_count()
-    require(
-        args.num_gpus * args.num_machines <= 1 or args.num_gpus <= available,
-        f"--num-gpus is {args.num_gpus}, and this machine has {available}.",
-    )
-    launch(
-        _run_rank,
-        args.num_gpus,
-        num_machines=args.num_machines,
-        machine_rank=args.machine_rank,
-        dist_url=args.dist_url,
-        args=(args,),
-    )
+    engine.launch(_load, _run_rank, args)
 
 
-def _run_rank(args: argparse.Namespace) -> None:
-    cfg = engine.load_config(args.config_file, args.opts)
+def _load(args: argparse.Namespace) -> engine.Experiment:
+    # A spawned rank starts here.
+    silence_false_alarms()
+    return engine.load_experiment(args.config_file, args.opts, args.imports)
+
+
+def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
+    cfg, trainer, source = experiment
     if args.eval_only:
         engine.check_evaluation(cfg)
     else:
         engine.check_training(cfg, args.resume)
     # This writes the config and the log, so a run that is refused must not get here.
-    default_setup(cfg, args)
-    (engine.evaluate if args.eval_only else engine.train)(cfg, args.resume)
+    default_setup(source, args)
+    (engine.evaluate if args.eval_only else engine.train)(cfg, args.resume, trainer)

@@ -1,29 +1,105 @@
-"""Register the COCO files that a config lists."""
+"""Register the data sets that a config lists, and nuImages."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.data.datasets import register_coco_instances
 
 from ..errors import require
+from ..files import PathLike
+from .coco import CocoFile
+from .labels import Labels
+from .nuimages import SPLITS, register_nuimages
+from .records import Record
+from .splits import drives, hold_out
 
 
 def register_datasets(cfg: CfgNode) -> None:
-    """Register each `[name, json, image folder]` of `DATASETS.COCO_JSON`; twice does no harm."""
+    """Register `DATASETS.COCO_JSON`, and then `DATASETS.HOLD_OUT`. Twice does no harm."""
     for entry in cfg.DATASETS.COCO_JSON:
-        require(
-            isinstance(entry, list | tuple)
-            and len(entry) == 3
-            and all(isinstance(part, str) for part in entry),
-            f"DATASETS.COCO_JSON must be a list of [name, json, image folder]; it holds {entry!r}.",
-        )
-        name = entry[0]
-        json_file, image_root = (str(Path(part).expanduser()) for part in entry[1:])
-        if name not in DatasetCatalog:
-            register_coco_instances(name, {}, json_file, image_root)
-        known = MetadataCatalog.get(name)
-        require(
-            (known.get("json_file"), known.get("image_root")) == (json_file, image_root),
-            f"Another data set is already registered as {name!r}. Choose another name.",
-        )
+        _require_form(entry, (str, str, str), "COCO_JSON", "[name, json, image folder]")
+        register_coco(*entry)
+    for entry in cfg.DATASETS.HOLD_OUT:
+        _require_form(entry, (str, float), "HOLD_OUT", "[name, share]")
+        register_hold_out(entry[0], entry[1], cfg.DATASETS.HOLD_OUT_SEED)
+
+
+def _require_form(entry: object, types: tuple[type, ...], key: str, form: str) -> None:
+    require(
+        isinstance(entry, list | tuple) and tuple(map(type, entry)) == types,
+        f"DATASETS.{key} must be a list of {form}; it holds {entry!r}.",
+    )
+
+
+def register_coco(name: str, json_file: PathLike, image_root: PathLike) -> None:
+    """Like Detectron2's `register_coco_instances`, for files as tools really write them."""
+    file, root = (str(Path(part).expanduser()) for part in (json_file, image_root))
+    _register(name, _CocoLoader(name, file, root))
+    MetadataCatalog.get(name).set(json_file=file, image_root=root, evaluator_type="coco")
+
+
+def register_hold_out(name: str, share: float = 0.1, seed: int = 0) -> None:
+    """Register `<name>_fit`, a seeded share of a data set, and `<name>_rest`."""
+    require(0 < share < 1, f"The share of {name!r} to hold out must be in (0, 1), not {share}.")
+    for part in ("fit", "rest"):
+        _register(f"{name}_{part}", _PartLoader(name, part, share, seed))
+
+
+def _register(name: str, loader: Callable[[], list[Record]]) -> None:
+    if name not in DatasetCatalog:
+        DatasetCatalog.register(name, loader)
+    require(
+        DatasetCatalog[name] == loader,
+        f"Another data set is already registered as {name!r}. Choose another name.",
+    )
+
+
+@dataclass(frozen=True)
+class _CocoLoader:
+    name: str
+    json_file: str
+    image_root: str
+
+    def __call__(self) -> list[Record]:
+        file = CocoFile(self.json_file, self.image_root)
+        _describe(self.name, file.class_names, file.category_ids)
+        return file.records
+
+
+@dataclass(frozen=True)
+class _PartLoader:
+    source: str
+    part: str
+    share: float
+    seed: int
+
+    def __call__(self) -> list[Record]:
+        labels = Labels(self.source)
+        _describe(f"{self.source}_{self.part}", labels.class_names, labels.category_ids)
+        records = list(labels.records)
+        for record, drive in zip(records, drives(records) or (), strict=False):
+            record["drive"] = drive
+        if not labels.labelled:
+            records = [{k: x for k, x in one.items() if k != "annotations"} for one in records]
+        held = hold_out(records, self.share, self.seed)
+        return [
+            x for x, is_held in zip(records, held, strict=True) if is_held == (self.part == "fit")
+        ]
+
+
+def _describe(name: str, class_names: list[str] | None, category_ids: list[int] | None) -> None:
+    metadata = MetadataCatalog.get(name)
+    if class_names:
+        metadata.thing_classes = class_names
+    if category_ids:
+        metadata.thing_dataset_id_to_contiguous_id = {id_: n for n, id_ in enumerate(category_ids)}
+
+
+def register_builtin() -> None:
+    for split in SPLITS:
+        for prefix, common in (("nuimages", False), ("nuimages10", True)):
+            # A user who has registered their own keeps it.
+            if f"{prefix}_{split}" not in DatasetCatalog:
+                register_nuimages(f"{prefix}_{split}", split, common=common)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pycocotools import mask as mask_util
 
-from .labels import to_rle
+from .masks import to_rle
 from .shapes import CLUTTER, OBJECTS, Shape
 
 HEIGHT, WIDTH = 160, 320
@@ -122,6 +122,6 @@ def _annotation(mask: np.ndarray) -> dict[str, Any]:
     return {
         "bbox": mask_util.toBbox(rle).tolist(),
         "area": int(mask_util.area(rle)),
-        "segmentation": {"size": rle["size"], "counts": rle["counts"].decode()},
+        "segmentation": rle,
         "iscrowd": 0,
     }

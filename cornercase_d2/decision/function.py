@@ -16,7 +16,7 @@ from ..errors import InputError, require
 from ..features import Columns
 from ..files import PathLike, replacing
 from ..provenance import Provenance
-from ..table import category_indices, feature_columns
+from ..table import category_indices, feature_columns, training_flags
 from .boosting import BoostedTrees
 from .paper import ESTIMATORS, PaperClassifier
 
@@ -48,15 +48,30 @@ class DecisionFunction:
 
     @classmethod
     def fit(
-        cls, table: pa.Table, provenance: Provenance, classifier: str = "default", seed: int = 0
+        cls,
+        table: pa.Table,
+        provenance: Provenance,
+        classifier: str = "default",
+        seed: int = 0,
+        *,
+        force: bool = False,
     ) -> DecisionFunction:
-        """Fit on the rows of an object table that have a category."""
+        """Fit on the rows of an object table that have a category.
+
+        Rows from the detector's training images are refused, unless `force` is set.
+        """
         require(classifier in CLASSIFIERS, f"The classifier must be one of {CLASSIFIERS}.")
         require(0 <= seed < 2**31, f"The seed must be from 0 to {2**31 - 1}, not {seed}.")
         truth = category_indices(table)
         require(
             (truth >= 0).any(),
             "No row of the table has a category. Evaluate on images with ground truth first.",
+        )
+        trained = np.count_nonzero((training_flags(table) == 1) & (truth >= 0))
+        require(
+            force or not trained,
+            f"{trained} of these objects are in images that the detector was trained on, where it "
+            "is too sure. Evaluate on others (see DATASETS.HOLD_OUT), or insist with --force.",
         )
         columns = feature_columns(table)
         require(columns.keys() & set(CRITERIA), "The table has none of the criteria.")

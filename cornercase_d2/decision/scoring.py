@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,9 @@ _ENOUGH_ROWS = 20_000
 class Scores:
     """Figures from a confusion matrix, whose rows are true and whose columns are predicted."""
 
-    confusion: np.ndarray
+    confusion: np.ndarray = field(
+        default_factory=lambda: np.zeros((len(CATEGORIES),) * 2, np.int64)
+    )
 
     @classmethod
     def of(cls, truth: np.ndarray, verdicts: np.ndarray) -> Scores:
@@ -29,6 +31,9 @@ class Scores:
         size = len(CATEGORIES)
         cells = (truth * size + verdicts)[truth >= 0]
         return cls(np.bincount(cells, minlength=size**2).reshape(size, size))
+
+    def __add__(self, other: Scores) -> Scores:
+        return Scores(self.confusion + other.confusion)
 
     @property
     def support(self) -> np.ndarray:
@@ -69,22 +74,50 @@ class Scores:
         return "\n\n".join(parts)
 
 
+@dataclass(frozen=True)
+class HonestScores:
+    """A decision function's scores, kept apart for the images that it was fitted on."""
+
+    unseen: Scores = field(default_factory=Scores)
+    seen: Scores = field(default_factory=Scores)
+
+    @classmethod
+    def of(cls, table: pa.Table, fitted_on: frozenset[str]) -> HonestScores:
+        """From an object table with verdicts, and `DecisionFunction.images`."""
+        truth, verdicts = category_indices(table), category_indices(table, "predicted")
+        keys, images = image_keys(table)
+        seen = np.array([key in fitted_on for key in keys], dtype=bool)[images]
+        return cls(*(Scores.of(truth[rows], verdicts[rows]) for rows in (~seen, seen)))
+
+    def __add__(self, other: HonestScores) -> HonestScores:
+        return HonestScores(self.unseen + other.unseen, self.seen + other.seen)
+
+    def __str__(self) -> str:
+        count = self.seen.support.sum()
+        if self.unseen.support.any():
+            note = f", without the {count} objects of images that it was fitted on" if count else ""
+            return f"\nAgainst the ground truth{note}: {self.unseen}"
+        warning = "\nIt was fitted on these very images, so these figures flatter it"
+        return f"{warning}: {self.seen}" if count else ""
+
+
 def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) -> Scores | None:
-    """Scores on images that each fit has not seen; None if there is only one labelled image."""
+    """Scores on drives, or else images, that each fit has not seen; None if there is only one."""
     table = table.filter(pa.array(category_indices(table) >= 0))
-    keys, images = image_keys(table)
-    if len(keys) < 2:
-        return None
-    folds = (np.random.default_rng(seed).permutation(len(keys)) % _FOLDS)[images]
-    confusion = np.zeros((len(CATEGORIES),) * 2, dtype=np.int64)
-    for fold in np.unique(folds):
-        held_out, rest = (
-            table.filter(pa.array(folds == fold)),
-            table.filter(pa.array(folds != fold)),
+    _, groups = image_keys(table)
+    if "drive" in table.column_names and table["drive"].null_count == 0:
+        groups = (
+            table["drive"].cast(pa.string()).combine_chunks().dictionary_encode().indices.to_numpy()
         )
-        decision = DecisionFunction.fit(rest, {}, classifier, seed)
+    if not groups.any():
+        return None
+    folds = (np.random.default_rng(seed).permutation(groups.max() + 1) % _FOLDS)[groups]
+    scores = Scores()
+    for fold in np.unique(folds):
+        held_out, rest = (table.filter(pa.array(rows)) for rows in (folds == fold, folds != fold))
+        decision = DecisionFunction.fit(rest, {}, classifier, seed, force=True)
         verdicts, _ = decision.predict(feature_columns(held_out))
-        confusion += Scores.of(category_indices(held_out), verdicts).confusion
-        if confusion.sum() >= _ENOUGH_ROWS:
+        scores += Scores.of(category_indices(held_out), verdicts)
+        if scores.support.sum() >= _ENOUGH_ROWS:
             break
-    return Scores(confusion)
+    return scores

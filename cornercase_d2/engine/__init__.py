@@ -3,15 +3,20 @@
 from .checks import check_evaluation, check_training
 from .configuration import load_config
 from .evaluators import inference_folder
+from .experiment import Experiment, load_experiment
+from .launching import launch
 from .runs import evaluate, train
 from .trainer import Trainer
 
 __all__ = [
+    "Experiment",
     "Trainer",
     "check_evaluation",
     "check_training",
     "evaluate",
     "inference_folder",
+    "launch",
     "load_config",
+    "load_experiment",
     "train",
 ]

@@ -1,14 +1,19 @@
-"""Load weights, and refuse those that would leave layers of the model random."""
+"""Checkpoints that a kill can't tear, and weights that must fit the model."""
 
 import pickle
+from pathlib import Path
 from typing import Any
 
+import torch
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import CfgNode
 from detectron2.utils.file_io import PathManager
 from torch import nn
 
 from ..errors import InputError, require
+from ..files import replacing
+from ..modeling import SamplingRCNN
+from ..seen import TrainingImages
 
 
 def require_weights_file(path: str) -> None:
@@ -19,14 +24,49 @@ def require_weights_file(path: str) -> None:
     require(found, f"There is no weights file {path} (MODEL.WEIGHTS).")
 
 
-class _StrictCheckpointer(DetectionCheckpointer):
+class Checkpointer(DetectionCheckpointer):
+    """
+    Attributes:
+        trained_on: the training images of the last weights that it loaded, if they are known.
+    """
+
+    trained_on: TrainingImages | None = None
+
+    def save(self, name: str, **kwargs: Any) -> None:
+        if not self.save_dir or not self.save_to_disk:
+            return
+        parts = {"model": self.model, **self.checkpointables}
+        path = Path(self.save_dir, f"{name}.pth")
+        self.logger.info("Saving checkpoint to %s", path)
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            torch.save({key: part.state_dict() for key, part in parts.items()} | kwargs, file)
+        with replacing(path.with_name("last_checkpoint")) as scratch:
+            scratch.write_text(path.name)
+
+    def load(self, path: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        self._source = path
+        return super().load(path, *args, **kwargs)
+
     def _load_file(self, filename: str) -> Any:
         try:
-            return super()._load_file(filename)
+            checkpoint = super()._load_file(filename)
         except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, OSError) as error:
             reason = str(error).partition("\n")[0][:200]
             raise InputError(f"Can't read {filename} as a checkpoint: {reason}") from error
+        self.trained_on = TrainingImages.of_weights(self._source, checkpoint)
+        return checkpoint
 
+    def _load_model(self, checkpoint: Any) -> Any:
+        incompatible = super()._load_model(checkpoint)
+        # Training may start with new heads, but weights that fill no layer are a mistake.
+        require(
+            dict(self.model.named_parameters()).keys() - set(incompatible.missing_keys),
+            f"No tensor of {self._source} fits this model. Check MODEL.WEIGHTS.",
+        )
+        return incompatible
+
+
+class _StrictCheckpointer(Checkpointer):
     def _load_model(self, checkpoint: Any) -> Any:
         incompatible = super()._load_model(checkpoint)
         # A tensor of the wrong shape is skipped, so it counts as missing.
@@ -47,3 +87,5 @@ def load_for_inference(model: nn.Module, cfg: CfgNode, resume: bool) -> None:
     require(path, "Evaluation needs trained weights. Set MODEL.WEIGHTS.")
     require_weights_file(path)
     checkpointer.load(path)
+    if isinstance(model, SamplingRCNN):
+        model.trained_on = checkpointer.trained_on or TrainingImages(cfg.DATASETS.TRAIN)

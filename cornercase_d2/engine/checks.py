@@ -1,16 +1,18 @@
 """Refuse a run that is bound to fail, before its long work starts."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from detectron2.config import CfgNode
-from detectron2.utils.file_io import PathManager
+from detectron2.modeling import GeneralizedRCNN
+from detectron2.utils import comm
 
 from uad_d2 import UAD
 
+from ..data.images import image_problem
 from ..data.labels import Labels
-from ..errors import require
-from ..modeling import SamplingRCNN
+from ..errors import InputError, require
 from .checkpoints import require_weights_file
 from .evaluators import builds, uncertainty_evaluators
 
@@ -36,7 +38,7 @@ def check_training(cfg: CfgNode, resume: bool) -> None:
         require(labels.labelled, f"The data set {labels.name!r} has no labels to train on.")
         require(
             labels.has_masks or not cfg.MODEL.MASK_ON,
-            f"Not every object of {labels.name!r} has a mask. Set MODEL.MASK_ON False.",
+            f"No object of {labels.name!r} has a mask. Set MODEL.MASK_ON False.",
         )
     _check_test_sets(cfg)
     if cfg.MODEL.WEIGHTS and not started:
@@ -52,11 +54,21 @@ def _check_test_sets(cfg: CfgNode) -> None:
 def _check_datasets(cfg: CfgNode, names: Sequence[str]) -> list[Labels]:
     datasets = [Labels(name) for name in names]
     for labels in datasets:
-        if builds(cfg, SamplingRCNN):
+        if builds(cfg, GeneralizedRCNN):
             labels.require_classes(cfg.MODEL.ROI_HEADS.NUM_CLASSES)
         elif builds(cfg, UAD):
             labels.require_classes(cfg.MODEL.UAD.NUM_CLASSES)
-        files = (record["file_name"] for record in labels.records)
-        missing = next((file for file in files if not PathManager.isfile(file)), None)
-        require(missing is None, f"The data set {labels.name!r} lists {missing}, which is missing.")
+        _check_images(labels)
     return datasets
+
+
+def _check_images(labels: Labels) -> None:
+    """Each rank reads the headers of its share of the images."""
+    own = range(comm.get_rank(), len(labels.records), comm.get_world_size())
+    # Threads hide the latency of a network disk.
+    with ThreadPoolExecutor(8) as pool:
+        found = zip(own, pool.map(lambda n: image_problem(labels.records[n]), own), strict=True)
+        first = next(((index, problem) for index, problem in found if problem), None)
+        pool.shutdown(cancel_futures=True)
+    for index, problem in sorted(filter(None, comm.all_gather(first))):
+        raise InputError(f"{labels.source}: image {labels.image_ids[index]!r}: {problem}.")

@@ -1,7 +1,11 @@
 """From a config file and a command line to a frozen config."""
 
+import importlib
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -16,11 +20,46 @@ from ..data import register_datasets
 from ..errors import InputError, require
 
 
-def load_config(config_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
-    """Read a YAML file and KEY VALUE pairs, and register the data sets that they list."""
+def default_config() -> CfgNode:
     cfg = get_cfg()
     add_cornercase_config(cfg)
     add_uad_config(cfg)
+    return cfg
+
+
+def import_modules(names: Sequence[str]) -> list[ModuleType]:
+    """Import users' modules, each by its name or by the path of its file."""
+    modules = []
+    for name in names:
+        is_file = name.endswith(".py")
+        # An installed command does not search the working directory by itself.
+        folder = str(Path(name).resolve().parent if is_file else Path.cwd())
+        if folder not in sys.path:
+            sys.path.insert(0, folder)
+        try:
+            modules.append(importlib.import_module(Path(name).stem if is_file else name))
+        except ModuleNotFoundError as error:
+            raise InputError(f"Can't --import {name}: {error}.") from error
+        require(
+            not is_file or Path(modules[-1].__file__ or "").resolve() == Path(name).resolve(),
+            f"Can't --import {name}: another module has its name. Rename it.",
+        )
+    return modules
+
+
+def load_config(
+    config_file: str, overrides: Sequence[Any] = (), imports: Sequence[str] = ()
+) -> CfgNode:
+    """Read a YAML file and KEY VALUE pairs, and register the data sets that they list.
+
+    Each `add_config` or `add_*_config` function in the imported modules can add keys first.
+    """
+    modules = import_modules(imports)
+    cfg = default_config()
+    for module in modules:
+        for name, function in vars(module).items():
+            if re.fullmatch(r"add_(\w+_)?config", name) and callable(function):
+                function(cfg)
     path = find_config(config_file)
     require(path.suffix != ".py", f"{config_file} is a LazyConfig; this command reads YAML.")
     require(len(overrides) % 2 == 0, "Settings come last, in pairs: KEY VALUE [KEY VALUE ...].")
@@ -33,8 +72,13 @@ def load_config(config_file: str, overrides: Sequence[Any] = ()) -> CfgNode:
     require(
         cfg.MODEL.META_ARCHITECTURE in META_ARCH_REGISTRY,
         f"MODEL.META_ARCHITECTURE {cfg.MODEL.META_ARCHITECTURE!r} is not registered. "
-        "This project adds MCDropoutRCNN, NMSOffRCNN and UAD.",
+        "This project adds MCDropoutRCNN, NMSOffRCNN and UAD; --import the module that adds yours.",
     )
+    return finish_config(cfg)
+
+
+def finish_config(cfg: CfgNode) -> CfgNode:
+    """Choose the device, freeze the config and register its data sets."""
     _choose_device(cfg)
     cfg.freeze()
     register_datasets(cfg)

@@ -6,12 +6,11 @@ from detectron2.config import CfgNode
 from detectron2.evaluation import COCOEvaluator, DatasetEvaluator
 from detectron2.modeling import META_ARCH_REGISTRY
 
-from uad_d2 import UAD, CertaintyCOCOEvaluator, UncertaintyEvaluator
-from uad_d2.modeling.parts import build_criterion
+from uad_d2 import UAD, UncertaintyEvaluator
 
 from ..config import with_defaults
 from ..data.labels import Labels
-from ..evaluation import CornerCaseEvaluator
+from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
 from ..modeling import SamplingRCNN
 
 
@@ -28,17 +27,11 @@ def uncertainty_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluato
     if builds(cfg, SamplingRCNN):
         node = with_defaults(cfg).CORNER_CASE
         rules = {"iou_type": node.IOU_TYPE, "tp_iou": node.TP_IOU, "min_iou": node.MIN_IOU}
-        return [CornerCaseEvaluator(labels.name, inference_folder(cfg, labels.name), **rules)]
-    if builds(cfg, UAD) and labels.labelled:
-        has_uncertainty = build_criterion(cfg.MODEL.UAD).distribution.has_uncertainty
-        return [UncertaintyEvaluator(labels.name)] if has_uncertainty else []
-    return []
+        return [CornerCaseEvaluator(labels, inference_folder(cfg, labels.name), **rules)]
+    return [UncertaintyEvaluator(labels.name)] if builds(cfg, UAD) and labels.labelled else []
 
 
-def coco_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluator]:
-    if not labels.labelled and labels.json_file is None:
-        return []
-    build = CertaintyCOCOEvaluator if builds(cfg, UAD) else COCOEvaluator
-    # It crashes on predicted masks where the ground truth has none.
-    tasks = ("bbox",) if cfg.MODEL.MASK_ON and not labels.has_masks else None
-    return [build(labels.name, tasks, output_dir=str(inference_folder(cfg, labels.name)))]
+def coco_evaluator(cfg: CfgNode, labels: Labels) -> DatasetEvaluator:
+    build = COCOEvaluator if cfg.MODEL.KEYPOINT_ON else StreamingCOCOEvaluator
+    dataset = labels.name if cfg.MODEL.KEYPOINT_ON else labels
+    return build(dataset, output_dir=str(inference_folder(cfg, labels.name)))

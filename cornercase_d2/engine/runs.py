@@ -1,6 +1,7 @@
 """A training run and an evaluation run."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -8,23 +9,41 @@ from detectron2.engine import HookBase
 from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 
+from ..files import remove_leftovers
 from .checkpoints import load_for_inference
+from .evaluators import inference_folder
 from .trainer import Trainer
 
 
-def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
+def evaluate(
+    cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
+) -> dict[str, Any]:
     """Run trained weights on `DATASETS.TEST`, and return the evaluators' figures."""
-    model = Trainer.build_model(cfg)
+    model = trainer.build_model(cfg)
     load_for_inference(model, cfg, resume)
-    results = Trainer.test(cfg, model)
+    _tidy(cfg)
+    results = trainer.test(cfg, model)
     if comm.is_main_process():
         verify_results(cfg, results)
     return results
 
 
-def train(cfg: CfgNode, resume: bool = False, hooks: Sequence[HookBase] = ()) -> None:
+def train(
+    cfg: CfgNode,
+    resume: bool = False,
+    trainer: type[Trainer] = Trainer,
+    hooks: Sequence[HookBase] = (),
+) -> None:
     """Train on `DATASETS.TRAIN`, then evaluate on `DATASETS.TEST`."""
-    trainer = Trainer(cfg)
-    trainer.register_hooks(hooks)
-    trainer.resume_or_load(resume=resume)
-    trainer.train()
+    _tidy(cfg, Path(cfg.OUTPUT_DIR))
+    run = trainer(cfg)
+    run.register_hooks(hooks)
+    run.resume_or_load(resume=resume)
+    run.train()
+
+
+def _tidy(cfg: CfgNode, *more: Path) -> None:
+    if comm.is_main_process():
+        for folder in [*(inference_folder(cfg, name) for name in cfg.DATASETS.TEST), *more]:
+            remove_leftovers(folder)
+    comm.synchronize()

@@ -1,39 +1,118 @@
-"""Detectron2's default trainer with this project's evaluators, and a resume that is whole."""
+"""Detectron2's default trainer, for CPU ranks too, with this project's data and evaluators."""
 
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import DefaultTrainer
-from detectron2.engine.train_loop import TrainerBase
+from detectron2.data import (
+    DatasetMapper,
+    build_detection_test_loader,
+    build_detection_train_loader,
+    get_detection_dataset_dicts,
+)
+from detectron2.engine import AMPTrainer, DefaultTrainer, SimpleTrainer, TrainerBase
+from detectron2.engine.defaults import create_ddp_model
 from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators
+from detectron2.utils import comm
+from torch import nn
 
 from ..data.labels import Labels
-from .evaluators import coco_evaluators, uncertainty_evaluators
+from ..data.mapper import MixedMaskMapper, skip_missing_masks
+from ..data.records import SharedRecords, bulk_loading
+from ..modeling import SamplingRCNN
+from ..seen import TrainingImages
+from .checkpoints import Checkpointer
+from .evaluators import coco_evaluator, uncertainty_evaluators
 
 
 class Trainer(DefaultTrainer):
+    ddp_options: Mapping[str, Any] = {"broadcast_buffers": False}
+
     def __init__(self, cfg: CfgNode) -> None:
+        # DefaultTrainer's constructor gives DDP a GPU's index even on a CPU.
+        TrainerBase.__init__(self)
+        self.cfg = cfg = self.auto_scale_workers(cfg, comm.get_world_size())
+        self.start_iter, self.max_iter = 0, cfg.SOLVER.MAX_ITER
+        on_cpu, mixed = cfg.MODEL.DEVICE == "cpu", cfg.SOLVER.AMP.ENABLED
         # Detectron2's mixed precision needs CUDA. On a CPU, bfloat16 needs no loss scaling.
-        self._bfloat16 = cfg.SOLVER.AMP.ENABLED and cfg.MODEL.DEVICE == "cpu"
-        if self._bfloat16:
-            cfg = cfg.clone()
-            cfg.merge_from_list(["SOLVER.AMP.ENABLED", False])
-        super().__init__(cfg)
+        self._bfloat16, loop = (
+            mixed and on_cpu,
+            AMPTrainer if mixed and not on_cpu else SimpleTrainer,
+        )
+
+        model = self.build_model(cfg)
+        optimizer = self.build_optimizer(cfg, model)
+        devices = None if on_cpu else [torch.cuda.current_device()]
+        parallel = create_ddp_model(model, device_ids=devices, **self.ddp_options)
+        self._trainer = loop(parallel, self.build_train_loader(cfg), optimizer)
+        self.scheduler = self.build_lr_scheduler(cfg, optimizer)
+        self.checkpointer = Checkpointer(model, cfg.OUTPUT_DIR, trainer=weakref.proxy(self))
+        self._note_training_images()
+        self.register_hooks(self.build_hooks())
+
+    def resume_or_load(self, resume: bool = True) -> None:
+        super().resume_or_load(resume)
+        self._note_training_images()
+
+    def _note_training_images(self) -> None:
+        """Those of the weights that it starts from count too."""
+        earlier = self.checkpointer.trained_on or TrainingImages()
+        self._trained_on = earlier.with_datasets(self.cfg.DATASETS.TRAIN)
+        if isinstance(self.checkpointer.model, SamplingRCNN):
+            self.checkpointer.model.trained_on = self._trained_on
 
     def run_step(self) -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
             super().run_step()
 
     @classmethod
+    def test(cls, cfg: CfgNode, model: nn.Module, evaluators: Any = None) -> Any:
+        if comm.get_world_size() > 1:
+            # Each rank has its own batch-norm statistics, and checkpoints hold the first rank's.
+            for buffer in model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        return super().test(cfg, model, evaluators)
+
+    @classmethod
+    def build_model(cls, cfg: CfgNode) -> nn.Module:
+        return skip_missing_masks(super().build_model(cfg))
+
+    @classmethod
+    def build_train_loader(cls, cfg: CfgNode) -> Any:
+        keypoints = cfg.MODEL.ROI_KEYPOINT_HEAD.MIN_KEYPOINTS_PER_IMAGE
+        records = _shared_records(
+            cfg.DATASETS.TRAIN,
+            filter_empty=cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS,
+            min_keypoints=keypoints if cfg.MODEL.KEYPOINT_ON else 0,
+            proposal_files=cfg.DATASETS.PROPOSAL_FILES_TRAIN if cfg.MODEL.LOAD_PROPOSALS else None,
+        )
+        return build_detection_train_loader(cfg, MixedMaskMapper(cfg, True), dataset=records)
+
+    @classmethod
+    def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Any:
+        if cfg.MODEL.LOAD_PROPOSALS:
+            return super().build_test_loader(cfg, dataset_name)
+        records = _shared_records([dataset_name], filter_empty=False)
+        mapper, workers = DatasetMapper(cfg, False), cfg.DATALOADER.NUM_WORKERS
+        return build_detection_test_loader(records, mapper=mapper, num_workers=workers)
+
+    @classmethod
     def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
         labels = Labels(dataset_name)
-        return DatasetEvaluators(uncertainty_evaluators(cfg, labels) + coco_evaluators(cfg, labels))
+        return DatasetEvaluators(
+            [*uncertainty_evaluators(cfg, labels), coco_evaluator(cfg, labels)]
+        )
 
     # Detectron2 0.6 leaves the optimizer out of its checkpoints, and its main branch can't read
     # a checkpoint without one. These two methods write the main branch's layout and read both.
     def state_dict(self) -> dict[str, Any]:
-        return {**TrainerBase.state_dict(self), "_trainer": self._trainer.state_dict()}
+        return {
+            **TrainerBase.state_dict(self),
+            "_trainer": self._trainer.state_dict(),
+            "training_images": self._trained_on.state_dict(),
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         TrainerBase.load_state_dict(self, state_dict)
@@ -44,3 +123,8 @@ class Trainer(DefaultTrainer):
             rates = self.scheduler.get_lr()
             for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate
+
+
+def _shared_records(names: Any, **options: Any) -> SharedRecords:
+    with bulk_loading():
+        return SharedRecords(get_detection_dataset_dicts(names, **options))

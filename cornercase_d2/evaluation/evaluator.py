@@ -1,49 +1,40 @@
 """The `DatasetEvaluator` that prints the paper's Table 1 and writes the object table."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances
-from detectron2.utils import comm
 
 from .. import provenance
-from ..boxes import as_array
 from ..categories import MIN_IOU, TP_IOU
-from ..data.labels import GroundTruth, Labels
-from ..decision import Scores
+from ..data.labels import Labels
+from ..data.records import Record
 from ..errors import require
 from ..files import PathLike
-from ..table import category_indices, write_table
-from .average_precision import average_precision
-from .judging import Judge
+from ..table import write_pieces
+from .average_precision import match_image
+from .found import Found
+from .judging import Judge, Judgement
+from .parts import Part, drain_all, gather
 from .rows import image_row, missed_rows, object_rows
-from .summary import count_categories, format_counts
+from .tally import Tally
 
-# Under Detectron2's name, so that a script which calls its `setup_logger()` shows the tables.
 logger = logging.getLogger(f"detectron2.{__name__}")
 
-
-@dataclass(frozen=True)
-class _ImageResult:
-    position: int  # in the data set
-    provenance: provenance.Provenance
-    tables: dict[str, pa.Table]  # by the name of their file
-    # With ground truth, what `average_precision` needs, for "box" and "mask".
-    ranking: Mapping[str, tuple[np.ndarray, ...]]
+# In the order in which they are written.
+_TABLES = ("images", "missed", "objects")
 
 
 class CornerCaseEvaluator(DatasetEvaluator):
-    """Assigns each prediction of a sampling model to a category, where there is ground truth."""
+    """Writes a row for each prediction, with its category where there is ground truth."""
 
     def __init__(
         self,
-        dataset_name: str,
+        dataset: str | Labels,
         output_dir: PathLike | None = None,
         *,
         iou_type: str = "box",
@@ -53,62 +44,69 @@ class CornerCaseEvaluator(DatasetEvaluator):
     ) -> None:
         """
         Args:
-            dataset_name: a registered data set, with or without labels.
+            dataset: a registered data set, with or without labels.
             output_dir: gets objects.parquet, images.parquet and, with labels, missed.parquet.
             iou_type: "box" or "mask", the overlap that decides the category.
             tp_iou: above this overlap an object is well located.
             min_iou: below this overlap a detection is no match.
-            distributed: collect the rows of all ranks.
+            distributed: join the rows of all ranks.
         """
         self._judge = Judge(iou_type, tp_iou, min_iou)
-        self._labels = Labels(dataset_name)
+        self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
         require(
             iou_type == "box" or self._labels.has_masks or not self._labels.labelled,
-            f"CORNER_CASE.IOU_TYPE mask needs a mask for every object of {dataset_name!r}.",
+            f"{self._labels.source} has no masks, which matching by mask IoU needs.",
         )
-        ids = [record.get("image_id") for record in self._labels.records]
-        self._positions = {image_id: position for position, image_id in enumerate(ids)}
-        require(
-            len(self._positions) == len(ids) and None not in self._positions,
-            f"Each image of {dataset_name!r} needs an image_id of its own.",
-        )
-        self._output_dir = output_dir
+        self._positions = self._labels.positions
+        self._folder = None if output_dir is None else Path(output_dir)
         self._distributed = distributed
         self.reset()
 
     def reset(self) -> None:
-        self._results: list[_ImageResult] = []
+        self._tally = Tally()
+        self._parts = {name: Part(self._folder or Path()) for name in _TABLES}
+        self._made_by: provenance.Provenance | None = None
 
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
-            instances = output["instances"].to("cpu")
-            require(
-                instances.has("criteria"),
-                "These predictions have no criteria. "
-                "Set MODEL.META_ARCHITECTURE to MCDropoutRCNN or NMSOffRCNN.",
+            position, trained_on = self._positions[image["image_id"]], output.get("trained_on")
+            record = self._labels.records[position]
+            record["drive"] = self._labels.drives and self._labels.drives[position]
+            record["in_training"] = trained_on and trained_on.holds(
+                self._labels.file_names[position]
             )
-            position = self._positions[image["image_id"]]
-            self._results.append(self._judge_image(position, instances, output.get("provenance")))
+            tables = self._rows(record, output["instances"].to("cpu"))
+            self._made_by = self._complete(output.get("provenance", {}))
+            self._tally.add(tables, output.get("fitted_on"))
+            if self._folder is not None:
+                for name, table in tables.items():
+                    self._parts[name].append(table)
 
-    def _judge_image(
-        self, position: int, instances: Instances, made_by: provenance.Provenance | None
-    ) -> _ImageResult:
-        record, num_classes = self._labels.records[position], instances.class_probs.shape[1] - 1
-        self._labels.require_classes(num_classes)
-        names = self._labels.class_names or [str(index) for index in range(num_classes)]
-        tables, ranking, judgement = {"images": image_row(record, instances)}, {}, None
-        if self._labels.labelled and "annotations" in record:
-            truth = GroundTruth.of(record)
-            judgement = self._judge(instances, truth, record.get("file_name", ""))
+    def _rows(self, record: Record, instances: Instances) -> dict[str, pa.Table]:
+        names = self._class_names(instances)
+        tables, judgement = {"images": image_row(record, instances)}, None
+        if self._labels.labelled:
+            judgement = self._judge_image(record, instances)
             tables["missed"] = missed_rows(record, names, judgement)
-            scores, classes = as_array(instances.scores), as_array(instances.pred_classes, np.int64)
-            ranking = {
-                kind: (outcomes, scores, classes, truth.classes[~truth.crowd])
-                for kind, outcomes in judgement.outcomes.items()
-                if kind == "box" or self._labels.has_masks
-            }
-        tables["objects"] = object_rows(record, instances, names, judgement)
-        return _ImageResult(position, self._complete(made_by or {}), tables, ranking)
+        return {**tables, "objects": object_rows(record, instances, names, judgement)}
+
+    def _class_names(self, instances: Instances) -> list[str]:
+        if instances.has("class_probs"):
+            self._labels.require_classes(instances.class_probs.shape[1] - 1)
+        count = max(instances.pred_classes.tolist(), default=-1) + 1
+        names = self._labels.class_names or [str(index) for index in range(count)]
+        require(count <= len(names), f"{self._labels.source} has no class {count - 1}.")
+        return names
+
+    def _judge_image(self, record: Record, instances: Instances) -> Judgement:
+        found = Found.of(instances, with_masks=self._labels.has_masks)
+        truth = self._labels.truth(record, found.image_size)
+        if truth is None:
+            return Judgement.without_labels(found)
+        judgement = self._judge(found, truth, record.get("file_name", ""))
+        kinds = ["bbox"] if found.masks is None else ["bbox", "segm"]
+        self._tally.matches.append({x: match_image(found, truth, x, only_ap50=True) for x in kinds})
+        return judgement
 
     def _complete(self, made_by: provenance.Provenance) -> provenance.Provenance:
         """The model's provenance with what only the data set and this evaluator know."""
@@ -120,53 +118,27 @@ class CornerCaseEvaluator(DatasetEvaluator):
         return complete
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        results = self._results
-        if self._distributed:
-            results = [one for rank in comm.gather(results, dst=0) for one in rank]
-        if not results:
+        for part in self._parts.values():
+            part.flush()
+        ranks = gather((self._tally, self._parts, self._made_by), self._distributed)
+        # A rank that had no images has nothing to add.
+        ranks = [rank for rank in ranks if rank[2] is not None]
+        if not ranks:
             return {}
-        results = sorted(results, key=lambda result: result.position)
-        tables = {
-            name: pa.concat_tables(parts, promote_options="default").combine_chunks()
-            for name in ("images", "missed", "objects")
-            if (parts := [result.tables[name] for result in results if name in result.tables])
-        }
-        if self._output_dir is not None:
-            _write(Path(self._output_dir), tables, results[0].provenance)
-        figures = {}
-        if "missed" in tables:
-            figures["corner_cases"] = self._report_categories(tables, results)
-        if "predicted" in tables["objects"].column_names:
-            figures["decision"] = self._report_verdicts(tables["objects"])
-        return figures
-
-    def _report_categories(
-        self, tables: dict[str, pa.Table], results: list[_ImageResult]
-    ) -> dict[str, float]:
-        figures = count_categories(category_indices(tables["objects"]))
-        figures["fn"] = len(tables["missed"])
-        for kind in ("box", "mask"):
-            if parts := [result.ranking[kind] for result in results if kind in result.ranking]:
-                arrays = map(np.concatenate, zip(*parts, strict=True))
-                figures[f"{kind}_AP50"] = average_precision(*arrays)
-        logger.info("Corner cases in %s:\n%s", self._labels.name, format_counts(figures))
-        return figures
-
-    def _report_verdicts(self, objects: pa.Table) -> dict[str, float]:
-        truth, verdicts = category_indices(objects), category_indices(objects, "predicted")
-        figures = count_categories(verdicts)
-        logger.info("Verdicts in %s:\n%s", self._labels.name, format_counts(figures))
-        if (truth >= 0).any():
-            scores = Scores.of(truth, verdicts)
-            logger.info("Verdicts against the ground truth: %s", scores)
-            figures |= {"weighted_F1": scores.weighted_f1, "macro_F1": scores.macro_f1}
-        return figures
-
-
-def _write(folder: Path, tables: dict[str, pa.Table], made_by: provenance.Provenance) -> None:
-    for name, table in tables.items():
-        write_table(folder / f"{name}.parquet", table, made_by)
-    if "missed" not in tables:
-        # One from an earlier run would pass for this run's.
-        (folder / "missed.parquet").unlink(missing_ok=True)
-    logger.info("Wrote %d objects to %s", len(tables["objects"]), folder / "objects.parquet")
+        tallies, parts, origins = zip(*ranks, strict=True)
+        require(
+            all(origin == origins[0] for origin in origins),
+            "The ranks ran different weights or settings, so their rows can't share a table. "
+            "With plain batch norm, evaluate a saved checkpoint or use cornercase_d2's Trainer.",
+        )
+        tally = sum(tallies, Tally())
+        if self._folder is not None:
+            for name in _TABLES:
+                path = self._folder / f"{name}.parquet"
+                if name == "missed" and not self._labels.labelled:
+                    # One from an earlier run would pass for this run's.
+                    path.unlink(missing_ok=True)
+                else:
+                    write_pieces(path, drain_all([own[name] for own in parts]), origins[0])
+            logger.info("Wrote %d objects to %s", tally.rows["objects"], path)
+        return tally.report(self._labels.name)

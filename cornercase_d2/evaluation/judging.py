@@ -4,17 +4,17 @@ Shape letters:
     D: detections    G: labelled objects, crowd regions included
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
-from detectron2.structures import Instances
 
 from .. import provenance
-from ..boxes import as_array
 from ..categories import FP, check_thresholds, match
 from ..data.labels import GroundTruth
 from ..errors import require
-from .average_precision import outcomes
+from .found import Found
 from .overlaps import box_overlaps, mask_overlaps
 
 _CROWD_SHARE = 0.5
@@ -26,7 +26,11 @@ class Judgement:
     categories: np.ndarray  # (D,), -1 if ignored
     objects: np.ndarray  # (D,), the matched object or -1
     overlaps: dict[str, np.ndarray]  # "box" and, for a model with masks, "mask": (D, G)
-    outcomes: dict[str, np.ndarray]  # the same keys: (D,), for AP50
+
+    @classmethod
+    def without_labels(cls, found: Found) -> Judgement:
+        nothing = np.full(len(found.boxes), -1)
+        return cls(GroundTruth.of([], found.image_size), nothing, nothing, {})
 
     @property
     def missed(self) -> np.ndarray:
@@ -64,16 +68,15 @@ class Judge:
             provenance.MIN_IOU: self.min_iou,
         }
 
-    def __call__(self, instances: Instances, truth: GroundTruth, file_name: str) -> Judgement:
-        overlaps = {"box": box_overlaps(as_array(instances.pred_boxes), truth)}
-        if instances.has("pred_masks"):
-            overlaps["mask"] = mask_overlaps(instances.pred_masks, truth, file_name)
-        require(self.iou_type in overlaps, "CORNER_CASE.IOU_TYPE mask needs a model with masks.")
-
-        scores, classes = as_array(instances.scores), as_array(instances.pred_classes, np.int64)
-        ious, same_class = overlaps[self.iou_type], classes[:, None] == truth.classes
+    def __call__(self, found: Found, truth: GroundTruth, file_name: str) -> Judgement:
+        overlaps = {"box": box_overlaps(found.boxes, truth)}
+        if found.masks is not None:
+            overlaps["mask"] = mask_overlaps(found.masks, truth, file_name)
+        require(self.iou_type in overlaps, "Matching by mask IoU needs detections with masks.")
+        # An object without a mask is matched by its box.
+        ious = np.where(np.isnan(overlaps[self.iou_type]), overlaps["box"], overlaps[self.iou_type])
+        same_class = found.classes[:, None] == truth.classes
         categories, objects = match(ious * ~truth.crowd, same_class, self.tp_iou, self.min_iou)
         in_crowd = ((ious > _CROWD_SHARE) & same_class & truth.crowd).any(1)
         categories[(categories == FP) & in_crowd] = -1
-        results = {kind: outcomes(one, scores, classes, truth) for kind, one in overlaps.items()}
-        return Judgement(truth, categories, objects, overlaps, results)
+        return Judgement(truth, categories, objects, overlaps)

@@ -4,11 +4,11 @@ As in COCO, the overlap with a crowd region is the share of the detection that l
 """
 
 import numpy as np
-import torch
 from pycocotools import mask as mask_util
 
 from ..boxes import iou, share_inside
-from ..data.labels import GroundTruth, to_rle
+from ..data.labels import GroundTruth
+from ..data.masks import Rle
 from ..errors import require
 
 
@@ -17,17 +17,15 @@ def box_overlaps(boxes: np.ndarray, truth: GroundTruth) -> np.ndarray:
     return np.where(truth.crowd, share_inside(*pairs), iou(*pairs))
 
 
-def mask_overlaps(masks: torch.Tensor, truth: GroundTruth, file_name: str) -> np.ndarray:
-    """(D, G) from (D, H, W) masks; NaN for an object that has no mask."""
+def mask_overlaps(masks: list[Rle], truth: GroundTruth, file_name: str) -> np.ndarray:
+    """(D, G); NaN for an object that has no mask."""
     overlaps = np.full((len(masks), len(truth.boxes)), np.nan)
-    known = [index for index, mask in enumerate(truth.segmentations) if mask is not None]
-    if known and len(masks):
-        size = (masks.shape[1], masks.shape[2])
-        labelled = [to_rle(truth.segmentations[index], size) for index in known]
+    known = {index: mask for index, mask in enumerate(truth.masks) if mask is not None}
+    if known and masks:
         require(
-            all(tuple(rle["size"]) == size for rle in labelled),
-            f"A mask of {file_name} is not of the image's size, {size[1]}x{size[0]}.",
+            all(mask["size"] == masks[0]["size"] for mask in known.values()),
+            f"A mask of {file_name} is not of the image's size, {masks[0]['size']}.",
         )
-        found = [to_rle(mask, size) for mask in masks.numpy()]
-        overlaps[:, known] = mask_util.iou(found, labelled, truth.crowd[known].tolist())
+        crowd = truth.crowd[list(known)].tolist()
+        overlaps[:, list(known)] = mask_util.iou(masks, list(known.values()), crowd)
     return overlaps

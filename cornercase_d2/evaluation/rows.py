@@ -9,7 +9,7 @@ from detectron2.structures import Instances
 
 from ..boxes import as_array
 from ..categories import CATEGORIES
-from ..data.labels import Record
+from ..data.records import Record
 from ..features import FEATURES, object_features
 from ..table import CORNERS, names_at, verdict_columns
 from .judging import Judgement
@@ -24,15 +24,17 @@ def image_row(record: Record, instances: Instances) -> pa.Table:
 def object_rows(
     record: Record, instances: Instances, class_names: Sequence[str], judgement: Judgement | None
 ) -> pa.Table:
-    count, features = len(instances), object_features(instances)
-    probs = as_array(instances.class_probs, np.float32)
-    offsets = np.arange(count + 1, dtype=np.int32) * probs.shape[1]
+    """`record` also gives the image's "drive" and whether it was "in_training"; None if unknown."""
+    count = len(instances)
     columns = {
         **_identity(record, count),
         **_box_and_class(instances.pred_boxes, instances.pred_classes, class_names),
-        "class_probs": pa.ListArray.from_arrays(offsets, probs.ravel()),
-        **{name: features.get(name, pa.nulls(count, pa.float32())) for name in FEATURES},
-        "num_samples": as_array(instances.num_samples, np.int64),
+        **_description(instances),
+        **{
+            x: pa.repeat(record[x], count)
+            for x in ("drive", "in_training")
+            if record[x] is not None
+        },
     }
     if judgement is not None:
         columns |= _truth_columns(judgement, class_names)
@@ -40,6 +42,24 @@ def object_rows(
         verdicts = as_array(instances.pred_categories, np.int64)
         columns |= verdict_columns(verdicts, as_array(instances.category_probs))
     return pa.table(columns)
+
+
+def _description(instances: Instances) -> dict[str, Any]:
+    """The features and probabilities. Of these, a detector that draws no samples has the score."""
+    count = len(instances)
+    columns = {
+        "class_probs": pa.nulls(count, pa.list_(pa.float32())),
+        **{name: pa.nulls(count, pa.float32()) for name in FEATURES},
+        "score": as_array(instances.scores, np.float32),
+        "num_samples": pa.nulls(count, pa.int64()),
+    }
+    if instances.has("criteria"):
+        probs = as_array(instances.class_probs, np.float32)
+        offsets = np.arange(count + 1, dtype=np.int32) * probs.shape[1]
+        columns |= object_features(instances)
+        columns["class_probs"] = pa.ListArray.from_arrays(offsets, probs.ravel())
+        columns["num_samples"] = as_array(instances.num_samples, np.int64)
+    return columns
 
 
 def missed_rows(record: Record, class_names: Sequence[str], judgement: Judgement) -> pa.Table:

@@ -8,9 +8,13 @@ from tabulate import tabulate
 from ..categories import CATEGORIES, CATEGORY_KEYS
 
 
-def count_categories(categories: np.ndarray) -> dict[str, float]:
-    """Counts, and shares in percent, of the rows that have a category."""
-    counts = np.bincount(categories[categories >= 0], minlength=len(CATEGORIES))
+def count_categories(categories: np.ndarray) -> np.ndarray:
+    """The number of rows in each of `CATEGORIES`. A negative index is no category."""
+    return np.bincount(categories[categories >= 0], minlength=len(CATEGORIES))
+
+
+def category_figures(counts: np.ndarray) -> dict[str, float]:
+    """Counts, and shares in percent."""
     shares = 100 * counts / max(int(counts.sum()), 1)
     return {
         **dict(zip(CATEGORY_KEYS, counts.tolist(), strict=True)),
@@ -19,7 +23,7 @@ def count_categories(categories: np.ndarray) -> dict[str, float]:
 
 
 def format_counts(figures: Mapping[str, float]) -> str:
-    """The figures of `count_categories` as a table, with FN and AP50 where they are known."""
+    """The figures of `category_figures` as a table, with FN and AP50 where they are known."""
     rows = [
         [name, figures[key], f"{figures[f'{key}_share']:.1f}%"]
         for name, key in zip(CATEGORIES, CATEGORY_KEYS, strict=True)

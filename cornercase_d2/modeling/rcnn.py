@@ -17,6 +17,7 @@ from ..decision import DecisionFunction
 from ..errors import require
 from ..features import object_features
 from ..samples import Samples
+from ..seen import TrainingImages
 from .dropout import ImageDropout
 from .heads import Features, check_roi_heads
 from .postprocessing import ClusterPostprocessor, Postprocessor, build_postprocessor
@@ -46,6 +47,7 @@ class SamplingRCNN(GeneralizedRCNN):
         decision: DecisionFunction | None = None,
         force_decision: bool = False,
         settings: Mapping[str, Any] | None = None,
+        trained_on: TrainingImages | None = None,
         **kwargs: Any,
     ) -> None:
         """
@@ -55,6 +57,7 @@ class SamplingRCNN(GeneralizedRCNN):
             decision: adds a verdict to each prediction.
             force_decision: use `decision` even if it was fitted for another model or settings.
             settings: more to record in the provenance, such as the input size.
+            trained_on: lets the evaluator mark the images that no decision may be fitted on.
             kwargs: those of `GeneralizedRCNN`.
         """
         super().__init__(**kwargs)
@@ -68,6 +71,7 @@ class SamplingRCNN(GeneralizedRCNN):
         self.decision = decision
         self.force_decision = force_decision
         self.settings = dict(settings or {})
+        self.trained_on = trained_on
         self._weights_hash: str | None = None
 
     @classmethod
@@ -80,6 +84,8 @@ class SamplingRCNN(GeneralizedRCNN):
             "decision": DecisionFunction.load(node.DECISION) if node.DECISION else None,
             "force_decision": node.FORCE_DECISION,
             "settings": provenance.from_config(cfg, _RECORDED_KEYS),
+            "trained_on": TrainingImages.of_weights(cfg.MODEL.WEIGHTS, {})
+            or TrainingImages(cfg.DATASETS.TRAIN),
             **super().from_config(cfg),
         }
 
@@ -132,7 +138,7 @@ class SamplingRCNN(GeneralizedRCNN):
         detected_instances: list[Instances] | None = None,
         do_postprocess: bool = True,
     ) -> list[dict[str, Any]]:
-        """Per image, the "instances" and the "provenance" that says what made them."""
+        """Per image, the "instances" and, for the evaluator, what made them."""
         require(
             detected_instances is None and do_postprocess,
             f"{type(self).__name__} can't take given boxes or skip post-processing. "
@@ -143,7 +149,10 @@ class SamplingRCNN(GeneralizedRCNN):
             provenance.require_match(self.decision.provenance, made_by, provenance.FORCE_KEY)
             # The model does not know its class names. The evaluator does, and checks these.
             made_by = {**self.decision.provenance, **made_by}
-        return [{"instances": self._predict(one), "provenance": made_by} for one in batched_inputs]
+        history: dict[str, Any] = {"provenance": made_by, "trained_on": self.trained_on}
+        if self.decision is not None:
+            history["fitted_on"] = self.decision.images
+        return [{"instances": self._predict(one), **history} for one in batched_inputs]
 
     def _predict(self, inputs: dict[str, Any]) -> Instances:
         instances = self.postprocessor(self.sample(inputs))

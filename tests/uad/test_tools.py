@@ -46,7 +46,7 @@ def test_the_uncertainty_figures():
     records = [{"image_id": n, "annotations": [label]} for n in range(3)]
     DatasetCatalog.register("three", lambda: records)
     evaluator = UncertaintyEvaluator("three")
-    assert evaluator.evaluate() == {"uncertainty": {"matched": 0}}
+    assert evaluator.evaluate() == {}
     for record, error, std in zip(records, [1, 3, 9], [1, 2, 3], strict=True):
         # A wrong class, the match and a duplicate. Only the left std follows the error.
         exact = [50, 50, 150, 150]

@@ -4,6 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from detectron2.evaluation import COCOEvaluator
+from detectron2.structures import Instances
+
+
+def add_uncertainty(results: list[dict[str, Any]], instances: Instances) -> None:
+    """Give each of an image's COCO results its `certainty` and `box_std`, if it has them."""
+    for name in filter(instances.has, ("certainty", "box_std")):
+        for result, values in zip(results, instances.get(name).tolist(), strict=True):
+            result[name] = values
 
 
 class CertaintyCOCOEvaluator(COCOEvaluator):
@@ -12,8 +20,4 @@ class CertaintyCOCOEvaluator(COCOEvaluator):
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
             super().process([image], [output])
-            fields, records = output["instances"].get_fields(), self._predictions[-1]["instances"]
-            for name in ("certainty", "box_std"):
-                if name in fields:
-                    for record, values in zip(records, fields[name].tolist(), strict=True):
-                        record[name] = values
+            add_uncertainty(self._predictions[-1]["instances"], output["instances"])

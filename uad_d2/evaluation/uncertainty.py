@@ -17,8 +17,6 @@ from detectron2.structures import Boxes, BoxMode, Instances, pairwise_iou
 from detectron2.utils import comm
 from tabulate import tabulate
 
-from ..errors import UADError
-
 # Under Detectron2's name, so that a script which calls its `setup_logger()` shows the table.
 logger = logging.getLogger(f"detectron2.{__name__}")
 
@@ -26,7 +24,10 @@ SIDES = ("left", "top", "right", "bottom")
 
 
 class UncertaintyEvaluator(DatasetEvaluator):
-    """Rank correlation, Gaussian NLL and coverage, per side and overall."""
+    """Rank correlation, Gaussian NLL and coverage, per side and overall.
+
+    For a model that predicts no uncertainty, it reports nothing.
+    """
 
     def __init__(
         self, dataset_name: str, *, min_iou: float = 0.5, distributed: bool = True
@@ -39,7 +40,7 @@ class UncertaintyEvaluator(DatasetEvaluator):
             distributed: collect the pairs of all ranks.
         """
         self._objects = {
-            record["image_id"]: [x for x in record.get("annotations", ()) if not x.get("iscrowd")]
+            record["image_id"]: _table(record.get("annotations", ()))
             for record in DatasetCatalog.get(dataset_name)
         }
         self._min_iou, self._distributed = min_iou, distributed
@@ -51,20 +52,15 @@ class UncertaintyEvaluator(DatasetEvaluator):
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
             found, objects = output["instances"].to("cpu"), self._objects[image["image_id"]]
-            if not found.has("box_std"):
-                raise UADError("These predictions have no uncertainty to evaluate.")
-            if objects and len(found):
+            if found.has("box_std"):
                 self._pairs.append(self._measure(found, objects))
 
-    def _measure(self, found: Instances, objects: list[dict[str, Any]]) -> np.ndarray:
+    def _measure(self, found: Instances, objects: np.ndarray) -> np.ndarray:
         """(M, 4, 4): per side, the error, the object's extent, `box_std` and `certainty`."""
-        corners = [
-            BoxMode.convert(list(x["bbox"]), x["bbox_mode"], BoxMode.XYXY_ABS) for x in objects
-        ]
-        boxes = torch.tensor(corners, dtype=torch.float32)
-        same_class = found.pred_classes[:, None] == torch.tensor(
-            [x["category_id"] for x in objects]
-        )
+        if len(objects) == 0:
+            return np.zeros((0, 4, 4))
+        boxes = torch.from_numpy(objects[:, :4])
+        same_class = found.pred_classes[:, None] == torch.from_numpy(objects[:, 4])
         overlaps = (pairwise_iou(found.pred_boxes, Boxes(boxes)) * same_class).numpy()
         rows, columns = [], []
         for row in found.scores.argsort(descending=True, stable=True).tolist():
@@ -81,9 +77,9 @@ class UncertaintyEvaluator(DatasetEvaluator):
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         ranks = comm.gather(self._pairs, dst=0) if self._distributed else [self._pairs]
-        if not ranks:
+        if not any(ranks):
             return {}
-        pairs = np.concatenate([np.zeros((0, 4, 4)), *(one for rank in ranks for one in rank)])
+        pairs = np.concatenate([one for rank in ranks for one in rank])
         results: dict[str, float] = {"matched": len(pairs)}
         if len(pairs) == 0:
             logger.info("No detection matches an object, so the uncertainty can't be judged.")
@@ -96,6 +92,16 @@ class UncertaintyEvaluator(DatasetEvaluator):
         results |= table["all"]
         results |= {f"{name}-{side}": x for side in SIDES for name, x in table[side].items()}
         return {"uncertainty": results}
+
+
+def _table(objects: Sequence[dict[str, Any]]) -> np.ndarray:
+    """The XYXY box and the class of each object that is not a crowd."""
+    rows = [
+        [*BoxMode.convert(list(x["bbox"]), x["bbox_mode"], BoxMode.XYXY_ABS), x["category_id"]]
+        for x in objects
+        if not x.get("iscrowd")
+    ]
+    return np.array(rows, dtype=np.float32).reshape(-1, 5)
 
 
 def _figures(

@@ -1,7 +1,7 @@
 """The detector, and the parts that it is made of."""
 
 from .assignment import Assigner
-from .backbone import build_uad_resnet_fpn_backbone
+from .backbone import TopLevels, build_uad_resnet_fpn_backbone
 from .class_losses import FocalLoss, QualityFocalLoss, UncertaintyFocalLoss, VarifocalLoss
 from .criterion import Criterion
 from .decoding import Decoder
@@ -20,6 +20,7 @@ __all__ = [
     "Gaussian",
     "General",
     "QualityFocalLoss",
+    "TopLevels",
     "UADHead",
     "UncertaintyFocalLoss",
     "VarifocalLoss",

@@ -7,7 +7,9 @@ from detectron2.modeling import BACKBONE_REGISTRY, FPN, build_resnet_backbone
 from detectron2.modeling.backbone.fpn import LastLevelP6P7
 
 
-class _TopLevels(LastLevelP6P7):
+class TopLevels(LastLevelP6P7):
+    """P6 and P7."""
+
     def forward(self, p5: torch.Tensor) -> list[torch.Tensor]:
         if p5.dtype != torch.bfloat16:
             return super().forward(p5)
@@ -25,6 +27,6 @@ def build_uad_resnet_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
         in_features=node.IN_FEATURES,
         out_channels=node.OUT_CHANNELS,
         norm=node.NORM,
-        top_block=_TopLevels(node.OUT_CHANNELS, node.OUT_CHANNELS, in_feature="p5"),
+        top_block=TopLevels(node.OUT_CHANNELS, node.OUT_CHANNELS, in_feature="p5"),
         fuse_type=node.FUSE_TYPE,
     )

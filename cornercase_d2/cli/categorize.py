@@ -1,0 +1,51 @@
+"""Sort any detector's COCO results into the categories, and write their object table."""
+
+import argparse
+import math
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ..categories import MIN_IOU, TP_IOU
+from ..data.coco import CocoFile
+from ..data.labels import Labels
+from ..data.results import CocoResults
+from ..errors import require
+from ..evaluation import CornerCaseEvaluator
+from ..evaluation.summary import format_counts
+from ..table import read_table
+
+_KEY = "categorize.min_score"
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("results", type=Path, help="a COCO results file")
+    parser.add_argument("ground_truth", type=Path, help="a COCO file; its images are not needed")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--min-score", type=float, help="leave out lower scores (keep all)")
+    parser.add_argument("--iou-type", choices=("box", "mask"), default="box")
+    parser.add_argument("--tp-iou", type=float, default=TP_IOU, help="well located above (0.5)")
+    parser.add_argument("--min-iou", type=float, default=MIN_IOU, help="no match below (0.1)")
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    table = args.output / "objects.parquet"
+    require(
+        not table.exists() or _KEY in read_table(table)[1],
+        f"{args.output} holds a model's object table. Choose another --output.",
+    )
+    truth = CocoFile(args.ground_truth)
+    labels = Labels(str(args.ground_truth), truth)
+    require(labels.labelled, f'{args.ground_truth} has no "annotations" to compare with.')
+    rules = {"iou_type": args.iou_type, "tp_iou": args.tp_iou, "min_iou": args.min_iou}
+    evaluator = CornerCaseEvaluator(labels, args.output, distributed=False, **rules)
+    results = CocoResults(
+        args.results, truth, -math.inf if args.min_score is None else args.min_score
+    )
+    for image in tqdm(truth.records, unit="image", disable=None):
+        output = {"instances": results.instances(image), "provenance": {_KEY: args.min_score}}
+        evaluator.process([image], [output])
+    print(format_counts(evaluator.evaluate()["corner_cases"]))
+    print(f"\nWrote {table}.")

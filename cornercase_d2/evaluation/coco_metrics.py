@@ -1,0 +1,105 @@
+"""COCO's box and mask AP, and its results file, without gathering predictions on one rank."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.structures import Instances
+from detectron2.utils.logger import create_small_table
+
+from uad_d2.evaluation import add_uncertainty
+
+from ..boxes import to_xywh
+from ..data.labels import Labels
+from ..files import PathLike, replacing
+from .average_precision import Matches, accumulate, match_image, mean_precision
+from .found import Found
+from .parts import Part, drain_all, gather
+
+logger = logging.getLogger(f"detectron2.{__name__}")
+
+_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
+
+
+class StreamingCOCOEvaluator(DatasetEvaluator):
+    """Gives `COCOEvaluator`'s figures for any registered data set, from its records.
+
+    It needs no COCO file, and takes ground truth in which some or all objects have no mask.
+    """
+
+    def __init__(
+        self, dataset: str | Labels, output_dir: PathLike | None = None, *, distributed: bool = True
+    ) -> None:
+        self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
+        self._folder = None if output_dir is None else Path(output_dir)
+        self._distributed = distributed
+        self.reset()
+
+    def reset(self) -> None:
+        self._matches: dict[str, list[Matches]] = {"bbox": [], "segm": []}
+        self._part = Part(self._folder or Path())
+
+    def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
+        for image, output in zip(inputs, outputs, strict=True):
+            instances = output["instances"].to("cpu")
+            found, record = (
+                Found.of(instances),
+                self._labels.records[self._labels.positions[image["image_id"]]],
+            )
+            if (truth := self._labels.truth(record, found.image_size)) is not None:
+                self._matches["bbox"].append(match_image(found, truth, "bbox"))
+                if found.masks is not None and self._labels.has_masks:
+                    self._matches["segm"].append(match_image(found, truth, "segm"))
+            if self._folder is not None and len(instances):
+                texts = map(json.dumps, self._results(image["image_id"], found, instances))
+                self._part.append(pa.table({"json": list(texts)}))
+
+    def _results(self, image_id: Any, found: Found, instances: Instances) -> list[dict[str, Any]]:
+        ids = self._labels.category_ids
+        columns = found.classes.tolist(), to_xywh(found.boxes).tolist(), found.scores.tolist()
+        results = [
+            {
+                "image_id": image_id,
+                "category_id": ids[label] if ids else label,
+                "bbox": box,
+                "score": score,
+            }
+            for label, box, score in zip(*columns, strict=True)
+        ]
+        for result, mask in zip(results, found.masks or (), strict=False):
+            result["segmentation"] = mask
+        add_uncertainty(results, instances)
+        return results
+
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        self._part.flush()
+        ranks = gather((self._part, self._matches), self._distributed)
+        if ranks and self._folder is not None:
+            _write_results(
+                self._folder / "coco_instances_results.json", [part for part, _ in ranks]
+            )
+        images = {kind: [x for _, own in ranks for x in own[kind]] for kind in self._matches}
+        return {kind: self._figures(found, kind) for kind, found in images.items() if found}
+
+    def _figures(self, images: list[Matches], kind: str) -> dict[str, float]:
+        evaluation = accumulate(images, kind)
+        evaluation.summarize()
+        values = [100 * float(x) if x >= 0 else float("nan") for x in evaluation.stats]
+        figures = dict(zip(_FIGURES, values, strict=False))
+        logger.info("Evaluation results for %s:\n%s", kind, create_small_table(figures))
+        names = self._labels.class_names or []
+        by_class = {f"AP-{name}": mean_precision(evaluation, n) for n, name in enumerate(names)}
+        logger.info("By class: %s", ", ".join(f"{name} {x:.1f}" for name, x in by_class.items()))
+        return {**figures, **by_class}
+
+
+def _write_results(path: Path, parts: Sequence[Part]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write("[")
+        for index, table in enumerate(drain_all(parts)):
+            file.write((",\n" if index else "") + ",\n".join(table["json"].to_pylist()))
+        file.write("]\n")

@@ -1,0 +1,63 @@
+"""Files that each rank writes a part of, and that one rank joins piece by piece.
+
+No rank ever holds all rows. The ranks need a file system that they share.
+"""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+from detectron2.utils import comm
+
+from ..errors import require
+
+T = TypeVar("T")
+
+_ROWS_PER_BATCH = 8192
+_TABLES_PER_BATCH = 256
+
+
+def gather(value: T, distributed: bool) -> list[T]:
+    """All ranks' values on the first rank, and an empty list on the others."""
+    return comm.gather(value, dst=0) if distributed else [value]
+
+
+class Part:
+    """One rank's rows of a table, appended to a hidden file. It can be sent to another rank."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder.resolve() / f".{uuid.uuid4().hex}.part"
+        self._pending: list[pa.Table] = []
+        self._batches = 0
+
+    def append(self, table: pa.Table) -> None:
+        self._pending.append(table)
+        if len(self._pending) >= _TABLES_PER_BATCH or len(table) >= _ROWS_PER_BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._pending:
+            table = pa.concat_tables(self._pending).combine_chunks()
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file, pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            self._pending, self._batches = [], self._batches + 1
+
+    def drain(self) -> Iterator[pa.Table]:
+        """Yield what was flushed, and remove the file."""
+        if self._batches:
+            require(
+                self._path.exists(), f"All ranks must see {self._path.parent}; use a shared disk."
+            )
+            with self._path.open("rb") as file:
+                for _ in range(self._batches):
+                    yield pa.ipc.open_stream(file).read_all()
+            self._path.unlink()
+            self._batches = 0
+
+
+def drain_all(parts: Sequence[Part]) -> Iterator[pa.Table]:
+    for part in parts:
+        yield from part.drain()

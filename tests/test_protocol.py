@@ -1,0 +1,116 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from detectron2.data import DatasetCatalog
+from hypothesis import given
+from hypothesis import strategies as st
+from support import config, object_table, objects_file, train_net
+
+from cornercase_d2 import InputError, engine
+from cornercase_d2.cli import main
+from cornercase_d2.data.splits import hold_out
+from cornercase_d2.decision import cross_validate
+from cornercase_d2.seen import TrainingImages
+from cornercase_d2.table import with_columns
+
+
+def held(records, share=0.1, seed=0):
+    flags = hold_out(records, share, seed)
+    return {x["file_name"] for x, flag in zip(records, flags, strict=True) if flag}
+
+
+def test_a_seeded_tenth_of_one_folder():
+    records = [{"file_name": f"train/{n}.jpg"} for n in range(200)]
+    assert len(held(records)) == 20
+    assert held(records) == held(records[::-1]) != held(records, seed=1)
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=20), st.floats(0.01, 0.99), st.booleans())
+def test_a_drive_stays_on_one_side(sizes, share, by_folder):
+    def records(root):
+        return [
+            {"file_name": f"{root}/{drive if by_folder else n % 2}/{n}.jpg"}
+            | ({} if by_folder else {"drive": drive})
+            for drive, size in enumerate(sizes)
+            for n in range(size)
+        ]
+
+    flags = hold_out(records("here"), share, 0)
+    drives = [drive for drive, size in enumerate(sizes) for _ in range(size)]
+    assert len(set(zip(drives, flags, strict=True))) == len(sizes)
+    assert 0 < sum(flags) < len(flags)
+    assert abs(sum(flags) - share * len(flags)) <= max(sizes)
+    assert flags == hold_out(records("/moved/there"), share, 0)
+
+
+def test_one_drive_cannot_be_split():
+    with pytest.raises(InputError, match="one drive"):
+        hold_out([{"file_name": f"{n}.jpg", "drive": "a"} for n in range(9)], 0.1, 0)
+
+
+def test_cross_validation_keeps_a_drive_on_one_side():
+    table = object_table((50, 50, 0, 0, 0))
+    assert cross_validate(table, "dt").weighted_f1 > 0.9
+    assert cross_validate(with_columns(table, {"drive": table["category"]}), "dt").weighted_f1 == 0
+
+
+def test_the_parts_of_a_registered_set(scenes):
+    config(settings={"DATASETS.COCO_JSON": [scenes], "DATASETS.HOLD_OUT": [["scenes", 0.34]]})
+    fit, rest, whole = (DatasetCatalog.get(f"scenes{part}") for part in ("_fit", "_rest", ""))
+    assert len(fit) == 2
+    assert sorted(fit + rest, key=lambda x: x["image_id"]) == whole
+
+
+def fit(settings, *more):
+    output = Path(settings["OUTPUT_DIR"], "decision.json")
+    return main(["fit", str(objects_file(settings)), "--output", str(output), *more])
+
+
+def test_the_checkpoint_knows_its_training_images(settings, scenes, tmp_path, capsys):
+    settings |= {"DATASETS.HOLD_OUT": [["scenes", 0.5]]}
+    settings |= {"DATASETS.TRAIN": ["scenes_rest"], "DATASETS.TEST": ["scenes_fit"]}
+    assert train_net(settings) == 0
+    assert fit(settings) == 0
+    assert "does not say" not in capsys.readouterr().out
+
+    # Another config, which names no training set, and a copy of the images under another name.
+    copy = ["copy", scenes[1], str(shutil.copytree(scenes[2], tmp_path / "elsewhere"))]
+    settings |= {"DATASETS.COCO_JSON": [copy], "DATASETS.TEST": ["copy"], "DATASETS.TRAIN": []}
+    settings["MODEL.WEIGHTS"] = Path(settings["OUTPUT_DIR"], "model_final.pth")
+    assert train_net(settings, "--eval-only") == 0
+    objects = pd.read_parquet(objects_file(settings))
+    trained = {record["image_id"] for record in DatasetCatalog.get("scenes_rest")}
+    assert set(objects[objects.in_training].image_id) == trained
+    assert fit(settings) == 2
+    assert "was trained on" in capsys.readouterr().err
+    assert fit(settings, "--force") == 0
+
+
+def test_other_weights_go_by_the_config_or_say_that_they_cannot(settings, capsys):
+    assert train_net(settings, "--eval-only") == 0
+    assert fit(settings) == 2
+    assert train_net(settings | {"DATASETS.TRAIN": ["not on this machine"]}, "--eval-only") == 0
+    assert fit(settings) == 0
+    assert "does not say what the detector was trained on" in capsys.readouterr().out
+
+
+def test_the_model_zoo_has_seen_all_of_train():
+    zoo = TrainingImages.of_weights(config("COCO/nms_off_R_50_FPN.yaml").MODEL.WEIGHTS, {})
+    assert zoo.holds("datasets/coco/train2017/1.jpg")
+    assert zoo.holds("datasets/coco/val2017/1.jpg") is False
+
+
+def test_the_evaluator_does_not_score_a_decision_on_its_own_images(settings):
+    settings |= {"DATASETS.HOLD_OUT": [["scenes", 0.5]], "DATASETS.TRAIN": []}
+    settings |= {"DATASETS.TEST": ["scenes_fit"]}
+    assert train_net(settings, "--eval-only") == fit(settings) == 0
+    settings |= {"CORNER_CASE.DECISION": f"{settings['OUTPUT_DIR']}/decision.json"}
+    results = engine.evaluate(
+        config(settings=settings | {"DATASETS.TEST": ["scenes_fit", "scenes_rest", "scenes"]})
+    )
+    assert "macro_F1" not in results["scenes_fit"]["decision"]
+    assert (
+        results["scenes"]["decision"]["macro_F1"] == results["scenes_rest"]["decision"]["macro_F1"]
+    )
