@@ -27,7 +27,7 @@ def train(args: argparse.Namespace, model: str, seed: int) -> dict[str, float]:
             "MODEL.UAD.NUM_CLASSES": len(categories),
             "DATASETS.TRAIN": ["train"],
             "DATASETS.TEST": ["test"],
-            "SOLVER.CHECKPOINT_PERIOD": 800,
+            "SOLVER.CHECKPOINT_PERIOD": 1600,
             "SEED": seed,
             "OUTPUT_DIR": folder,
         }
