@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from detectron2.data import DatasetFromList
+from detectron2.utils.file_io import PathManager
 from nuimages_tree import write_tree
 from torch.utils.data import DataLoader, Dataset
 
@@ -14,14 +16,14 @@ from cornercase_d2.data.nuimages import load_nuimages
 from cornercase_d2.data.records import Record, SharedRecords, bulk_loading
 
 
-def anonymous_megabytes() -> float:
+def private_megabytes() -> float:
     """What this process holds in memory, without shared memory and files."""
     lines = Path("/proc/self/smaps").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith("Private_Dirty:")) / 1024
 
 
 def weigh(batch: list[Record]) -> float:
-    return anonymous_megabytes()
+    return private_megabytes()
 
 
 def worker_megabytes(records: Dataset, start_method: str) -> float:
@@ -35,14 +37,16 @@ def main(root: Path) -> None:
         with bulk_loading():
             write_tree(root, "train", images=67_279, objects=560_000)
     megabytes = sum(path.stat().st_size for path in root.glob("v1.0-train/*")) / 2**20
+    PathManager.set_logging(False)
     start = time.perf_counter()
     records = load_nuimages("train", root=root)
     print(f"Loaded {megabytes:.0f} MB of tables in {time.perf_counter() - start:.1f} s")
-    shared, few = SharedRecords(records), SharedRecords(records[:2000])
+    stores = {x.__name__: (x(records), x(records[:2000])) for x in (SharedRecords, DatasetFromList)}
     del records
-    for method in ("fork", "spawn"):
-        added = worker_megabytes(shared, method) - worker_megabytes(few, method)
-        print(f"A {method}ed worker holds {added:.0f} MB more than with 2,000 images")
+    for name, (whole, few) in stores.items():
+        for method in ("fork", "spawn"):
+            added = worker_megabytes(whole, method) - worker_megabytes(few, method)
+            print(f"{name}, {method}: a worker holds {added:.0f} MB more than with 2,000 images")
 
 
 if __name__ == "__main__":

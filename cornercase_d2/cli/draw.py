@@ -8,6 +8,7 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import MetadataCatalog
 from detectron2.engine import DefaultPredictor
+from detectron2.layers import nms
 from tqdm import tqdm
 
 from uad_d2 import UAD
@@ -28,7 +29,7 @@ def parser() -> argparse.ArgumentParser:
         "--input", type=Path, nargs="+", required=True, help="images, videos or folders of them"
     )
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--min-score", type=float, default=0.5, help="of a box to draw (0.5)")
+    parser.add_argument("--min-score", type=float, default=0.6, help="of a box to draw (0.6)")
     add_import_flag(parser)
     parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
     return parser
@@ -62,7 +63,10 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
 
     def annotate(image: np.ndarray) -> np.ndarray:
         found = predictor(image[:, :, ::-1])["instances"].to("cpu")
-        return draw_certainty(image, found[found.scores >= min_score], names)
+        found = found[found.scores >= min_score]
+        # One box under several classes would be drawn over itself.
+        found = found[nms(found.pred_boxes.tensor, found.scores, cfg.MODEL.UAD.NMS_THRESH_TEST)]
+        return draw_certainty(image, found, names)
 
     return annotate
 

@@ -65,7 +65,14 @@ def load_config(
     require(len(overrides) % 2 == 0, "Settings come last, in pairs: KEY VALUE [KEY VALUE ...].")
     try:
         cfg.merge_from_file(str(path))
-    except (KeyError, ValueError, AssertionError, AttributeError, yaml.YAMLError) as error:
+    except (
+        KeyError,
+        ValueError,
+        TypeError,
+        AssertionError,
+        AttributeError,
+        yaml.YAMLError,
+    ) as error:
         raise InputError(f"Can't read the config {config_file}: {error}") from error
     for key, value in zip(overrides[::2], overrides[1::2], strict=True):
         _override(cfg, key, value)

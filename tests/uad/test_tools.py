@@ -69,7 +69,7 @@ def test_the_uncertainty_figures():
 
 @pytest.fixture
 def settings(tmp_path):
-    model = small_model({"MODEL.UAD.PRIOR_PROB": 0.3, "MODEL.UAD.NUM_CLASSES": 4})
+    model = small_model({"MODEL.UAD.PRIOR_PROB": 0.5, "MODEL.UAD.NUM_CLASSES": 4})
     torch.save({"model": model.state_dict()}, tmp_path / "model.pth")
     return {
         "MODEL.DEVICE": "cpu",
