@@ -1,5 +1,6 @@
 """The config keys that this package adds. docs/configuration.md describes them."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -53,4 +54,6 @@ def find_config(name: str) -> Path:
     for path in (Path(name), SHIPPED_CONFIGS / name.removeprefix("configs/")):
         if path.is_file():
             return path
-    raise InputError(f"There is no config file {name}.")
+    shipped = [str(path.relative_to(SHIPPED_CONFIGS)) for path in SHIPPED_CONFIGS.glob("*/*.*")]
+    hint = "".join(f" Did you mean {one}?" for one in get_close_matches(name, sorted(shipped), 1))
+    raise InputError(f"There is no config file {name}.{hint}")

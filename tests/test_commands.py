@@ -124,6 +124,20 @@ def test_a_mistake_gets_one_line(settings, capsys, change, message):
     assert not list(Path(settings["OUTPUT_DIR"]).rglob("*.parquet"))
 
 
+def test_weights_may_have_a_head_more_but_no_layer_more(settings, tmp_path, capsys):
+    assert train_net(settings | {"MODEL.MASK_ON": False}, "--eval-only") == 0
+    assert pd.read_parquet(objects_file(settings)).js.isna().all()
+    deeper = stock_model(settings={"MODEL.RESNETS.DEPTH": 34})
+    torch.save({"model": deeper.state_dict()}, tmp_path / "deeper.pth")
+    assert train_net(settings | {"MODEL.WEIGHTS": tmp_path / "deeper.pth"}, "--eval-only") == 2
+    assert "backbone.res2.2.conv1.weight" in capsys.readouterr().err
+
+
+def test_a_mistyped_config_name_gets_a_hint(capsys):
+    assert main(["train", "--config-file", "uad_R_50_1x.yaml"]) == 2
+    assert "Did you mean UAD/uad_R_50_1x.yaml?" in capsys.readouterr().err
+
+
 def test_a_whole_number_serves_for_a_float():
     assert config(settings={"MODEL.MC_DROPOUT.RATE": "0"}).MODEL.MC_DROPOUT.RATE == 0
 

@@ -76,6 +76,16 @@ class _StrictCheckpointer(Checkpointer):
             f"The weights don't fit this config: {len(missing)} tensors are missing or have "
             f"another shape, such as {', '.join(missing[:2])}. Use the config that trained them.",
         )
+        # A deeper network's weights fill every layer, and compute nonsense. A whole head that the
+        # config leaves out does no harm.
+        parts = {tuple(key.split(".")[:2]) for key in self.model.state_dict()}
+        unused = [key for key in incompatible.unexpected_keys if key.endswith(".weight")]
+        unused = [key for key in unused if tuple(key.split(".")[:2]) in parts]
+        require(
+            not unused,
+            f"The weights don't fit this config: they have {len(unused)} layers that it lacks, "
+            f"such as {', '.join(unused[:2])}. Use the config that trained them.",
+        )
         return incompatible
 
 

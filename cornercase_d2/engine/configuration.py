@@ -106,7 +106,7 @@ def _override(cfg: CfgNode, key: str, value: Any) -> None:
 
 
 def _choose_device(cfg: CfgNode) -> None:
-    if cfg.MODEL.DEVICE == "cuda" and not torch.cuda.is_available():
+    if cfg.MODEL.DEVICE.startswith("cuda") and not torch.cuda.is_available():
         print("No GPU found: running on the CPU.", file=sys.stderr)
         cfg.MODEL.DEVICE = "cpu"
         # It was meant for a GPU, and is slow on a CPU without bfloat16 instructions.

@@ -44,7 +44,7 @@ class Trainer(DefaultTrainer):
 
         model = self.build_model(cfg)
         optimizer = self.build_optimizer(cfg, model)
-        devices = None if on_cpu else [torch.cuda.current_device()]
+        devices = None if on_cpu or comm.get_world_size() == 1 else [torch.cuda.current_device()]
         parallel = create_ddp_model(model, device_ids=devices, **self.ddp_options)
         self._trainer = loop(parallel, self.build_train_loader(cfg), optimizer)
         self.scheduler = self.build_lr_scheduler(cfg, optimizer)

@@ -78,14 +78,14 @@ class SamplingRCNN(GeneralizedRCNN):
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         cfg = with_defaults(cfg)
         node = cfg.CORNER_CASE
+        earlier = TrainingImages.of_weights(cfg.MODEL.WEIGHTS, {}) or TrainingImages()
         return {
             "score_thresh": node.SCORE_THRESH,
             "postprocessor": build_postprocessor(cfg),
             "decision": DecisionFunction.load(node.DECISION) if node.DECISION else None,
             "force_decision": node.FORCE_DECISION,
             "settings": provenance.from_config(cfg, _RECORDED_KEYS),
-            "trained_on": TrainingImages.of_weights(cfg.MODEL.WEIGHTS, {})
-            or TrainingImages(cfg.DATASETS.TRAIN),
+            "trained_on": earlier.with_datasets(cfg.DATASETS.TRAIN),
             **super().from_config(cfg),
         }
 
