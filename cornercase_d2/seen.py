@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePath
@@ -12,15 +11,9 @@ from typing import Any
 
 import torch
 
+from .data.images import fingerprint
 from .data.labels import Labels
 from .errors import InputError
-
-
-def fingerprint(file_name: str) -> int:
-    """From a file's name and size, which stay the same when a data set is moved or copied."""
-    size = os.path.getsize(file_name) if os.path.isfile(file_name) else -1
-    digest = hashlib.sha256(os.fsencode(f"{PurePath(file_name).name}/{size}")).digest()
-    return int.from_bytes(digest[:8], "little", signed=True)
 
 
 class TrainingImages:
@@ -50,8 +43,8 @@ class TrainingImages:
         found = set(self._given)
         for name in self._datasets:
             # A machine that only evaluates may not have the training set.
-            with suppress(InputError):
-                found.update(map(fingerprint, Labels(name).file_names))
+            with suppress(InputError), ThreadPoolExecutor(8) as pool:
+                found.update(filter(None, pool.map(fingerprint, Labels(name).file_names)))
         return found
 
     def holds(self, file_name: str) -> bool | None:

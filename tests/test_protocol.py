@@ -12,6 +12,7 @@ from cornercase_d2 import InputError, engine
 from cornercase_d2.cli import main
 from cornercase_d2.data.splits import hold_out
 from cornercase_d2.decision import cross_validate
+from cornercase_d2.decision.images import record_images, rows_among
 from cornercase_d2.seen import TrainingImages
 from cornercase_d2.table import with_columns
 
@@ -94,6 +95,21 @@ def test_other_weights_go_by_the_config_or_say_that_they_cannot(settings, capsys
     assert train_net(settings | {"DATASETS.TRAIN": ["not on this machine"]}, "--eval-only") == 0
     assert fit(settings) == 0
     assert "does not say what the detector was trained on" in capsys.readouterr().out
+
+
+def test_images_are_known_by_content_not_by_name(tmp_path):
+    for name, content in {"a/1.jpg": "street", "b/1.jpg": "meadow", "b/2.jpg": "street"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content)
+    DatasetCatalog.register("a", lambda: [{"file_name": str(tmp_path / "a/1.jpg")}])
+    trained_on = TrainingImages(["a"])
+    assert [trained_on.holds(str(tmp_path / f"b/{n}.jpg")) for n in (1, 2)] == [False, True]
+
+    named = object_table((3, 0, 0, 0, 0))
+    fitted = record_images(with_columns(named, {"image_hash": [7, 7, 7]}))
+    assert rows_among(with_columns(named, {"image_hash": [7, 8, 7]}), fitted).tolist() == [1, 0, 1]
+    assert rows_among(named, fitted).all()
+    assert rows_among(with_columns(named, {"image_hash": [8, 8, 8]}), record_images(named)).all()
 
 
 def test_the_model_zoo_has_seen_all_of_train():

@@ -1,4 +1,7 @@
-"""Check image files against their records without decoding them."""
+"""What can be learnt of an image file without decoding it."""
+
+import hashlib
+import os
 
 from detectron2.utils.file_io import PathManager
 from PIL import ExifTags, Image
@@ -7,6 +10,22 @@ from ..errors import InputError
 from .records import Record
 
 _QUARTER_TURNS = (5, 6, 7, 8)
+_SAMPLE_BYTES = 4096
+
+
+def fingerprint(file_name: str) -> int | None:
+    """From a file's size and middle bytes; None if it can't be read.
+
+    Names won't do: copies are renamed, and every drive has its own 000001.jpg.
+    """
+    try:
+        with PathManager.open(file_name, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - _SAMPLE_BYTES, 0) // 2)
+            digest = hashlib.sha256(f"{size}:".encode() + file.read(_SAMPLE_BYTES)).digest()
+    except OSError:
+        return None
+    return int.from_bytes(digest[:8], "little", signed=True)
 
 
 def upright_size(file_name: str) -> tuple[int, int]:

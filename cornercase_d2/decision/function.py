@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from ..files import PathLike, replacing
 from ..provenance import Provenance
 from ..table import category_indices, feature_columns, training_flags
 from .boosting import BoostedTrees
+from .images import record_images
 from .paper import ESTIMATORS, PaperClassifier
 
 CLASSIFIERS = ("default", *ESTIMATORS)
@@ -36,7 +36,7 @@ class DecisionFunction:
         categories: the indices into `CATEGORIES` that had rows. It predicts no others.
         model: tells those categories apart; None if there is only one.
         provenance: that of the table that it was fitted on.
-        images: the `image_keys` of that table.
+        images: the `record_images` of that table.
     """
 
     classifier: str
@@ -84,7 +84,7 @@ class DecisionFunction:
             model = BoostedTrees.fit(rows, labels, seed)
         elif len(categories) > 1:
             model = PaperClassifier.fit(classifier, rows, labels, seed)
-        images = frozenset(image_keys(table)[0])
+        images = record_images(table)
         return cls(classifier, features, tuple(categories.tolist()), model, provenance, images)
 
     def predict(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -152,22 +152,3 @@ def _matrix(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise InputError(f"{features[column]} is missing or infinite in row {row}.")
     return rows
-
-
-def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
-    """A digest per distinct image, and each row's index into them.
-
-    An image is known by its id, folder and name, so that moving a data set does not hide it.
-    """
-    encoded = [
-        table[name].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
-        for name in ("image_id", "file_name")
-    ]
-    ids, files = (column.dictionary.to_pylist() for column in encoded)
-    id_codes, file_codes = (column.indices.to_numpy().astype(np.int64) for column in encoded)
-    pairs, rows = np.unique(id_codes * len(files) + file_codes, return_inverse=True)
-    texts = (
-        json.dumps([ids[pair // len(files)], files[pair % len(files)].split("/")[-2:]])
-        for pair in pairs.tolist()
-    )
-    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts], rows

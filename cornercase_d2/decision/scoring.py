@@ -10,7 +10,8 @@ from tabulate import tabulate
 
 from ..categories import CATEGORIES
 from ..table import category_indices, feature_columns
-from .function import DecisionFunction, image_keys
+from .function import DecisionFunction
+from .images import image_keys, rows_among
 
 _FOLDS = 5
 # More held-out rows than this hardly move the figures, so a large table needs fewer folds.
@@ -85,8 +86,7 @@ class HonestScores:
     def of(cls, table: pa.Table, fitted_on: frozenset[str]) -> HonestScores:
         """From an object table with verdicts, and `DecisionFunction.images`."""
         truth, verdicts = category_indices(table), category_indices(table, "predicted")
-        keys, images = image_keys(table)
-        seen = np.array([key in fitted_on for key in keys], dtype=bool)[images]
+        seen = rows_among(table, fitted_on)
         return cls(*(Scores.of(truth[rows], verdicts[rows]) for rows in (~seen, seen)))
 
     def __add__(self, other: HonestScores) -> HonestScores:

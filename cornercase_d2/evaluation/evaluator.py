@@ -11,6 +11,7 @@ from detectron2.structures import Instances
 
 from .. import provenance
 from ..categories import MIN_IOU, TP_IOU
+from ..data.images import fingerprint
 from ..data.labels import Labels
 from ..data.records import Record
 from ..errors import require
@@ -72,9 +73,9 @@ class CornerCaseEvaluator(DatasetEvaluator):
             position, trained_on = self._positions[image["image_id"]], output.get("trained_on")
             record = self._labels.records[position]
             record["drive"] = self._labels.drives and self._labels.drives[position]
-            record["in_training"] = trained_on and trained_on.holds(
-                self._labels.file_names[position]
-            )
+            file_name = self._labels.file_names[position]
+            record["image_hash"] = fingerprint(file_name)
+            record["in_training"] = trained_on and trained_on.holds(file_name)
             tables = self._rows(record, output["instances"].to("cpu"))
             self._made_by = self._complete(output.get("provenance", {}))
             self._tally.add(tables, output.get("fitted_on"))

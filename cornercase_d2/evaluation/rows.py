@@ -24,12 +24,16 @@ def image_row(record: Record, instances: Instances) -> pa.Table:
 def object_rows(
     record: Record, instances: Instances, class_names: Sequence[str], judgement: Judgement | None
 ) -> pa.Table:
-    """`record` also gives the image's "drive" and whether it was "in_training"; None if unknown."""
+    """`record` also has "image_hash", "drive" and "in_training", each None if unknown."""
     count = len(instances)
     columns = {
         **_identity(record, count),
         **_box_and_class(instances.pred_boxes, instances.pred_classes, class_names),
         **_description(instances),
+        # As text, because pandas rounds integers in a column that has nulls.
+        "image_hash": pa.repeat(
+            pa.scalar(record["image_hash"], pa.int64()).cast(pa.string()), count
+        ),
         **{
             x: pa.repeat(record[x], count)
             for x in ("drive", "in_training")

@@ -1,0 +1,47 @@
+"""Recognise the images that a decision function was fitted on."""
+
+import hashlib
+import json
+
+import numpy as np
+import pyarrow as pa
+
+_BY_CONTENT = "content"
+
+
+def record_images(table: pa.Table) -> frozenset[str]:
+    """Keys for the table's images: by name and, where the table allows, by content."""
+    hashes = _content_keys(table)
+    return frozenset([*image_keys(table)[0], *([_BY_CONTENT, *hashes[0]] if hashes else [])])
+
+
+def rows_among(table: pa.Table, recorded: frozenset[str]) -> np.ndarray:
+    """Whether each row's image is one of those recorded. Content decides, if both sides have it."""
+    keys, rows = (_BY_CONTENT in recorded and _content_keys(table)) or image_keys(table)
+    return np.array([key in recorded for key in keys], dtype=bool)[rows]
+
+
+def _content_keys(table: pa.Table) -> tuple[list[str], np.ndarray] | None:
+    if "image_hash" not in table.column_names or table["image_hash"].null_count:
+        return None
+    encoded = table["image_hash"].cast(pa.string()).combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
+    """A digest per distinct image, and each row's index into them.
+
+    An image is known by its id, folder and name, so that moving a data set does not hide it.
+    """
+    encoded = [
+        table[name].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        for name in ("image_id", "file_name")
+    ]
+    ids, files = (column.dictionary.to_pylist() for column in encoded)
+    id_codes, file_codes = (column.indices.to_numpy().astype(np.int64) for column in encoded)
+    pairs, rows = np.unique(id_codes * len(files) + file_codes, return_inverse=True)
+    texts = (
+        json.dumps([ids[pair // len(files)], files[pair % len(files)].split("/")[-2:]])
+        for pair in pairs.tolist()
+    )
+    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts], rows
