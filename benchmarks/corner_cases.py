@@ -27,7 +27,9 @@ from cornercase_d2 import (
     feature_columns,
     read_table,
 )
+from cornercase_d2.boxes import from_xywh
 from cornercase_d2.decision import CLASSIFIERS, Scores, cross_validate
+from cornercase_d2.evaluation.summary import count_categories
 from cornercase_d2.table import category_indices
 
 SPLITS = ("val", "test", "val_masks", "test_masks")
@@ -79,7 +81,7 @@ def coco_ap(args: argparse.Namespace, run: str, split: str, kind: str) -> np.nda
 
 def category_row(args: argparse.Namespace, run: str, split: str) -> list[Any]:
     truth = category_indices(read_table(file_of(args, run, split, "objects.parquet"))[0])
-    counts = np.bincount(truth[truth >= 0], minlength=len(CATEGORIES))
+    counts = count_categories(truth)
     return [
         *(split, run),
         *(f"{count} ({100 * count / counts.sum():.1f}%)" for count in counts),
@@ -92,8 +94,8 @@ def category_row(args: argparse.Namespace, run: str, split: str) -> list[Any]:
 def clustering_row(args: argparse.Namespace, run: str) -> list[Any]:
     def boxes_and_classes(objects: list[dict[str, Any]]) -> tuple[np.ndarray, list[int]]:
         objects = [one for one in objects if not one.get("iscrowd")]
-        boxes = np.array([one["bbox"] for one in objects]).reshape(-1, 2, 2).cumsum(1)
-        return boxes.reshape(-1, 4), [one["category_id"] for one in objects]
+        boxes = from_xywh([one["bbox"] for one in objects])
+        return boxes, [one["category_id"] for one in objects]
 
     truth, found = load_results(args, run, "test")
     categories = [

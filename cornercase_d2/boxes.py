@@ -46,6 +46,11 @@ def to_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[..., :2], sizes(boxes)], axis=-1)
 
 
+def from_xywh(boxes: Any) -> np.ndarray:
+    """(N, 4) XYXY from a list of COCO boxes, which may be empty."""
+    return as_array(boxes).reshape(-1, 2, 2).cumsum(1).reshape(-1, 4)
+
+
 def area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 

@@ -15,13 +15,17 @@ from .errors import InputError, require
 PathLike = str | os.PathLike[str]
 
 
+def scratch_path(folder: Path, suffix: str = ".part") -> Path:
+    """A new hidden name. Parquet readers skip it, so a file that a kill leaves does no harm."""
+    return folder / f".{uuid.uuid4().hex}{suffix}"
+
+
 @contextmanager
 def replacing(path: PathLike, suffix: str = ".part") -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Parquet readers skip a hidden file, so one that a kill leaves behind does no harm.
-    scratch = target.with_name(f".{uuid.uuid4().hex}{suffix}")
+    scratch = scratch_path(target.parent, suffix)
     try:
         yield scratch
         # Without this, a power cut can keep the new name and lose the content.

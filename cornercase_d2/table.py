@@ -89,16 +89,20 @@ def feature_columns(table: pa.Table) -> Columns:
     return columns
 
 
+def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+    """A column's distinct values as text, and each row's index into them; -1 for null."""
+    encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
 def category_indices(table: pa.Table, column: str = "category") -> np.ndarray:
     """An index into `CATEGORIES` per row; -1 for null, and for all rows if the column is absent."""
     if column not in table.column_names:
         return np.full(len(table), -1)
-    names = table[column].cast(pa.string())
-    encoded = names.combine_chunks().dictionary_encode()
-    found = encoded.dictionary.to_pylist()
+    found, codes = distinct_texts(table[column])
     unknown = sorted(set(found) - set(CATEGORIES))
     require(not unknown, f"The {column} column holds {unknown[:3]}; it may hold {CATEGORIES}.")
-    return np.array([*map(CATEGORIES.index, found), -1])[encoded.indices.fill_null(-1).to_numpy()]
+    return np.array([*map(CATEGORIES.index, found), -1])[codes]
 
 
 def training_flags(table: pa.Table) -> np.ndarray:

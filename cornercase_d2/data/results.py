@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
 
+from ..boxes import from_xywh
 from ..errors import require
 from ..files import PathLike, read_json
 from .coco import CocoFile, each_entry
@@ -40,10 +40,10 @@ class CocoResults:
 
     def instances(self, image: Record) -> Instances:
         found, size = self._by_image.get(image["image_id"], []), (image["height"], image["width"])
-        corners = np.array([one["bbox"] for one in found]).reshape(-1, 2, 2).cumsum(1)
+        corners = from_xywh([one["bbox"] for one in found])
         instances = Instances(
             size,
-            pred_boxes=Boxes(torch.from_numpy(corners.reshape(-1, 4))),
+            pred_boxes=Boxes(torch.from_numpy(corners)),
             scores=torch.tensor([one["score"] for one in found], dtype=torch.float64),
             pred_classes=torch.tensor([one["category_id"] for one in found], dtype=torch.int64),
         )

@@ -6,6 +6,8 @@ import json
 import numpy as np
 import pyarrow as pa
 
+from ..table import distinct_texts
+
 _BY_CONTENT = "content"
 
 
@@ -24,8 +26,7 @@ def rows_among(table: pa.Table, recorded: frozenset[str]) -> np.ndarray:
 def _content_keys(table: pa.Table) -> tuple[list[str], np.ndarray] | None:
     if "image_hash" not in table.column_names or table["image_hash"].null_count:
         return None
-    encoded = table["image_hash"].cast(pa.string()).combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    return distinct_texts(table["image_hash"])
 
 
 def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
@@ -33,12 +34,8 @@ def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
 
     An image is known by its id, folder and name, so that moving a data set does not hide it.
     """
-    encoded = [
-        table[name].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
-        for name in ("image_id", "file_name")
-    ]
-    ids, files = (column.dictionary.to_pylist() for column in encoded)
-    id_codes, file_codes = (column.indices.to_numpy().astype(np.int64) for column in encoded)
+    ids, id_codes = distinct_texts(table["image_id"].cast(pa.string()).fill_null(""))
+    files, file_codes = distinct_texts(table["file_name"].cast(pa.string()).fill_null(""))
     pairs, rows = np.unique(id_codes * len(files) + file_codes, return_inverse=True)
     texts = (
         json.dumps([ids[pair // len(files)], files[pair % len(files)].split("/")[-2:]])

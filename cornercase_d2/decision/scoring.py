@@ -9,7 +9,7 @@ import pyarrow as pa
 from tabulate import tabulate
 
 from ..categories import CATEGORIES
-from ..table import category_indices, feature_columns
+from ..table import category_indices, distinct_texts, feature_columns
 from .function import DecisionFunction
 from .images import image_keys, rows_among
 
@@ -104,11 +104,8 @@ class HonestScores:
 def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) -> Scores | None:
     """Scores on drives, or else images, that each fit has not seen; None if there is only one."""
     table = table.filter(pa.array(category_indices(table) >= 0))
-    _, groups = image_keys(table)
-    if "drive" in table.column_names and table["drive"].null_count == 0:
-        groups = (
-            table["drive"].cast(pa.string()).combine_chunks().dictionary_encode().indices.to_numpy()
-        )
+    has_drives = "drive" in table.column_names and table["drive"].null_count == 0
+    _, groups = distinct_texts(table["drive"]) if has_drives else image_keys(table)
     if not groups.any():
         return None
     folds = (np.random.default_rng(seed).permutation(groups.max() + 1) % _FOLDS)[groups]

@@ -32,6 +32,7 @@ def uncertainty_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluato
 
 
 def coco_evaluator(cfg: CfgNode, labels: Labels) -> DatasetEvaluator:
-    build = COCOEvaluator if cfg.MODEL.KEYPOINT_ON else StreamingCOCOEvaluator
-    dataset = labels.name if cfg.MODEL.KEYPOINT_ON else labels
-    return build(dataset, output_dir=str(inference_folder(cfg, labels.name)))
+    folder = inference_folder(cfg, labels.name)
+    if cfg.MODEL.KEYPOINT_ON:
+        return COCOEvaluator(labels.name, output_dir=str(folder))
+    return StreamingCOCOEvaluator(labels, folder)

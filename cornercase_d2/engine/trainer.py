@@ -37,10 +37,8 @@ class Trainer(DefaultTrainer):
         self.start_iter, self.max_iter = 0, cfg.SOLVER.MAX_ITER
         on_cpu, mixed = cfg.MODEL.DEVICE == "cpu", cfg.SOLVER.AMP.ENABLED
         # Detectron2's mixed precision needs CUDA. On a CPU, bfloat16 needs no loss scaling.
-        self._bfloat16, loop = (
-            mixed and on_cpu,
-            AMPTrainer if mixed and not on_cpu else SimpleTrainer,
-        )
+        self._bfloat16 = mixed and on_cpu
+        loop = AMPTrainer if mixed and not on_cpu else SimpleTrainer
 
         model = self.build_model(cfg)
         optimizer = self.build_optimizer(cfg, model)

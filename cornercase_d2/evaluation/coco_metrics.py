@@ -46,10 +46,8 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
             instances = output["instances"].to("cpu")
-            found, record = (
-                Found.of(instances),
-                self._labels.records[self._labels.positions[image["image_id"]]],
-            )
+            found = Found.of(instances)
+            record = self._labels.records[self._labels.positions[image["image_id"]]]
             if (truth := self._labels.truth(record, found.image_size)) is not None:
                 self._matches["bbox"].append(match_image(found, truth, "bbox"))
                 if found.masks is not None and self._labels.has_masks:

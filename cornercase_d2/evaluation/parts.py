@@ -3,7 +3,6 @@
 No rank ever holds all rows. The ranks need a file system that they share.
 """
 
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ import pyarrow as pa
 from detectron2.utils import comm
 
 from ..errors import require
+from ..files import scratch_path
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Part:
     """One rank's rows of a table, appended to a hidden file. It can be sent to another rank."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder.resolve() / f".{uuid.uuid4().hex}.part"
+        self._path = scratch_path(folder.resolve())
         self._pending: list[pa.Table] = []
         self._batches = 0
 
