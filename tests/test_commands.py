@@ -100,6 +100,11 @@ def test_files_with_fewer_labels(settings, scenes, tmp_path, edit, labelled):
     assert train_net(settings) == 2
 
 
+def test_a_set_of_boxes_trains_beside_a_set_with_masks(settings, scenes, tmp_path):
+    settings["DATASETS.COCO_JSON"] = [scenes, edited(scenes, tmp_path, drop_masks)]
+    assert train_net(settings | {"DATASETS.TRAIN": ["edited", "scenes"], "DATASETS.TEST": []}) == 0
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -34,12 +34,13 @@ def check_training(cfg: CfgNode, resume: bool) -> None:
         f"{cfg.OUTPUT_DIR} holds a training run, whose checkpoints this one would overwrite. "
         "Pass --resume to continue it, or set another OUTPUT_DIR.",
     )
-    for labels in _check_datasets(cfg, cfg.DATASETS.TRAIN):
+    datasets = _check_datasets(cfg, cfg.DATASETS.TRAIN)
+    for labels in datasets:
         require(labels.labelled, f"The data set {labels.name!r} has no labels to train on.")
-        require(
-            labels.has_masks or not cfg.MODEL.MASK_ON,
-            f"No object of {labels.name!r} has a mask. Set MODEL.MASK_ON False.",
-        )
+    require(
+        any(labels.has_masks for labels in datasets) or not cfg.MODEL.MASK_ON,
+        f"No object of {', '.join(cfg.DATASETS.TRAIN)} has a mask. Set MODEL.MASK_ON False.",
+    )
     _check_test_sets(cfg)
     if cfg.MODEL.WEIGHTS and not started:
         require_weights_file(cfg.MODEL.WEIGHTS)
