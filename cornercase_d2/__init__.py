@@ -8,7 +8,14 @@ from .data import register_coco, register_datasets, register_hold_out, register_
 from .decision import DecisionFunction
 from .errors import InputError
 from .evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from .modeling import POSTPROCESSOR_REGISTRY, ClusterPostprocessor, MCDropoutRCNN, NMSOffRCNN
+from .modeling import (
+    POSTPROCESSOR_REGISTRY,
+    ClusterPostprocessor,
+    EnsembleRCNN,
+    MCDropoutRCNN,
+    NMSOffRCNN,
+    SamplingUAD,
+)
 from .samples import Samples
 from .table import feature_columns, read_table, write_table
 
@@ -20,10 +27,12 @@ __all__ = [
     "ClusterPostprocessor",
     "CornerCaseEvaluator",
     "DecisionFunction",
+    "EnsembleRCNN",
     "InputError",
     "MCDropoutRCNN",
     "NMSOffRCNN",
     "Samples",
+    "SamplingUAD",
     "StreamingCOCOEvaluator",
     "add_cornercase_config",
     "assign_categories",

@@ -3,7 +3,7 @@
 A clustering maps `Samples` to a list of index arrays, one per object. It may leave samples out.
 
 Shape letters:
-    S: samples    R: repetitions    n: the most samples in one repetition
+    S: samples
 """
 
 import math
@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 from detectron2.utils.registry import Registry
 
-from .boxes import iou
+from .boxes import centers, iou
 from .samples import Samples
 
 CLUSTERING_REGISTRY = Registry("CLUSTERING")
@@ -66,16 +66,22 @@ def _match_across_repetitions(samples: Samples, candidates: np.ndarray, needed: 
 
     NMS has already told apart the objects of one repetition, which keeps neighbours separate.
     """
-    slots = _by_repetition(samples, candidates)
-    boxes, rows = samples.boxes[slots], np.arange(len(slots))
-    # The entry past the end is the padding's, which is never free.
-    free = np.zeros(len(samples) + 1, dtype=bool)
+    # A box that overlaps another by more than a half has its centre inside it.
+    candidates = candidates[np.argsort(centers(samples.boxes[candidates])[:, 0], kind="stable")]
+    xs = centers(samples.boxes[candidates])[:, 0]
+    free = np.zeros(len(samples), dtype=bool)
     free[candidates] = True
 
     def nearest(box: np.ndarray) -> np.ndarray:
-        overlaps = iou(boxes, box) * free[slots]
-        columns = overlaps.argmax(1)
-        return slots[rows, columns][overlaps[rows, columns] >= _SAME_OBJECT_IOU]
+        near = candidates[xs.searchsorted(box[0]) : xs.searchsorted(box[2])]
+        near = near[free[near]]
+        overlaps = iou(samples.boxes[near], box)
+        close = overlaps >= _SAME_OBJECT_IOU
+        near = near[close]
+        near = near[np.lexsort((near, -overlaps[close], samples.repetitions[near]))]
+        first = np.ones(len(near), dtype=bool)
+        first[1:] = samples.repetitions[near[1:]] != samples.repetitions[near[:-1]]
+        return near[first]
 
     labels = np.full(len(samples), -1)
     for rank, seed in enumerate(_best_first(samples)):
@@ -89,15 +95,6 @@ def _match_across_repetitions(samples: Samples, candidates: np.ndarray, needed: 
         else:
             free[seed] = False
     return labels
-
-
-def _by_repetition(samples: Samples, indices: np.ndarray) -> np.ndarray:
-    """(R, n) sample indices, padded with -1."""
-    groups = _split(samples.repetitions[indices])
-    slots = np.full((len(groups), max(map(len, groups), default=0)), -1)
-    for row, group in zip(slots, groups, strict=True):
-        row[: len(group)] = indices[group]
-    return slots
 
 
 def _around_best(samples: Samples, suppress_iou: float, member_iou: float) -> list[np.ndarray]:

@@ -12,7 +12,10 @@ from .errors import InputError
 SHIPPED_CONFIGS = Path(__file__).parent / "configs"
 
 DEFAULTS: dict[str, Any] = {
-    "MODEL": {"MC_DROPOUT": {"RATE": 0.2, "NUM_SAMPLES": 10, "SEED": 0, "RPN": False}},
+    "MODEL": {
+        "MC_DROPOUT": {"RATE": 0.2, "NUM_SAMPLES": 10, "SEED": 0, "RPN": False, "PRUNE": 0.33},
+        "ENSEMBLE": {"WEIGHTS": []},
+    },
     "CORNER_CASE": {
         "SCORE_THRESH": 0.3,
         "POSTPROCESSOR": "ClusterPostprocessor",
@@ -21,6 +24,7 @@ DEFAULTS: dict[str, Any] = {
         "MAX_MASKS": 10,
         "DECISION": "",
         "FORCE_DECISION": False,
+        "SCORE": "detector",
         "IOU_TYPE": "box",
         "TP_IOU": TP_IOU,
         "MIN_IOU": MIN_IOU,

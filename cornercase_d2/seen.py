@@ -36,7 +36,11 @@ class TrainingImages:
         return cls(folders=["train2017"]) if path.startswith("detectron2://COCO-") else None
 
     def with_datasets(self, datasets: Sequence[str]) -> TrainingImages:
-        return TrainingImages([*self._datasets, *datasets], self._given, self._folders)
+        return self | TrainingImages(datasets)
+
+    def __or__(self, other: TrainingImages) -> TrainingImages:
+        datasets = [*self._datasets, *other._datasets]
+        return TrainingImages(datasets, self._given | other._given, self._folders | other._folders)
 
     @cached_property
     def _fingerprints(self) -> set[int]:

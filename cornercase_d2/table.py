@@ -1,7 +1,7 @@
 """The object table as a Parquet file. docs/object-table.md describes the format."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from .provenance import Provenance
 FORMAT_VERSION = 1
 CORNERS = ("x1", "y1", "x2", "y2")
 PROBABILITY_COLUMNS = tuple(f"p_{key}" for key in CATEGORY_KEYS)
+INTERVAL_COLUMNS = tuple(f"{corner}_{end}" for corner in CORNERS for end in ("low", "high"))
 # pandas keeps this key as `DataFrame.attrs`, so a table that it filters and saves keeps its origin.
 _METADATA_KEY = b"PANDAS_ATTRS"
 
@@ -89,6 +90,31 @@ def feature_columns(table: pa.Table) -> Columns:
     return columns
 
 
+def feature_matrix(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
+    """(N, F) finite values."""
+    missing = [name for name in features if name not in columns]
+    require(
+        not missing,
+        f"The decision function reads columns that these objects lack: {', '.join(missing)}.",
+    )
+    rows = np.column_stack([columns[name] for name in features]).astype(np.float32, copy=False)
+    if not np.isfinite(rows).all():
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise InputError(f"{features[column]} is missing or infinite in row {row}.")
+    return rows
+
+
+def numbers(table: pa.Table, names: Sequence[str]) -> np.ndarray:
+    """(N, len(names)) floats, NaN for null."""
+    missing = [name for name in names if name not in table.column_names]
+    require(not missing, f"The table lacks the columns {', '.join(missing)}.")
+    return np.column_stack([table[name].cast(pa.float64()).to_numpy() for name in names])
+
+
+def boxes_of(table: pa.Table, prefix: str = "") -> np.ndarray:
+    return numbers(table, [prefix + corner for corner in CORNERS])
+
+
 def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """A column's distinct values as text, and each row's index into them; -1 for null."""
     encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
@@ -117,8 +143,12 @@ def names_at(names: Any, indices: np.ndarray) -> pa.Array:
     return pa.array(names, pa.string()).take(pa.array(indices, pa.int64(), mask=indices < 0))
 
 
-def verdict_columns(verdicts: np.ndarray, probs: np.ndarray) -> dict[str, Any]:
+def verdict_columns(
+    verdicts: np.ndarray, probs: np.ndarray, intervals: np.ndarray | None = None
+) -> dict[str, Any]:
     columns = dict(zip(PROBABILITY_COLUMNS, probs.astype(np.float32).T, strict=True))
+    if intervals is not None:
+        columns |= zip(INTERVAL_COLUMNS, intervals.reshape(-1, 8).astype(np.float32).T, strict=True)
     return {"predicted": names_at(CATEGORIES, verdicts), **columns}
 
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from uad_d2 import UAD
 
 from .. import engine
+from ..checkpoints import load_strictly
 from ..data.labels import Labels
-from ..engine.checkpoints import load_for_inference
 from ..engine.evaluators import builds
 from ..errors import require
 from ..media import find_media, output_names, redraw
@@ -59,7 +59,7 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
     bare = cfg.clone()
     bare.merge_from_list(["MODEL.WEIGHTS", ""])
     predictor, names = DefaultPredictor(bare), _class_names(cfg)
-    load_for_inference(predictor.model, cfg, resume=False)
+    load_strictly(predictor.model, cfg.MODEL.WEIGHTS)
 
     def annotate(image: np.ndarray) -> np.ndarray:
         found = predictor(image[:, :, ::-1])["instances"].to("cpu")

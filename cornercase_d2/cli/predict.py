@@ -8,13 +8,7 @@ from ..errors import require
 from ..evaluation.summary import category_figures, count_categories, format_counts
 from ..files import require_replaceable
 from ..provenance import require_match
-from ..table import (
-    feature_columns,
-    read_table,
-    verdict_columns,
-    with_columns,
-    write_table,
-)
+from ..table import category_indices, read_table, write_table
 
 
 def parser() -> argparse.ArgumentParser:
@@ -38,8 +32,8 @@ def run(args: argparse.Namespace) -> None:
     table, provenance = read_table(args.table)
     if not args.force:
         require_match(decision.provenance, provenance, "--force")
-    verdicts, probs = decision.predict(feature_columns(table))
-    table = with_columns(table, verdict_columns(verdicts, probs))
+    table = decision.judge(table)
+    verdicts = category_indices(table, "predicted")
     scores = HonestScores.of(table, decision.images)
     write_table(args.output, table, provenance)
     print(f"Wrote {len(table)} verdicts to {args.output}.\n")

@@ -8,7 +8,7 @@ import numpy as np
 class Groups:
     """C non-empty runs of consecutive rows in an (S, ...) array."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
         self.sizes = np.asarray(sizes, dtype=np.int64)
         self._starts = np.cumsum(self.sizes) - self.sizes
 

@@ -11,32 +11,30 @@ from typing import Any
 import numpy as np
 
 # Chosen by cross-validation on coco12 val.
-_ROUNDS = 100
-_PARAMS = {
-    "objective": "multiclass",
-    "feature_fraction": 0.5,
-    "lambda_l2": 10.0,
-    "max_bin": 63,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbosity": -1,
-}
+_PARAMS = {"objective": "multiclass", "feature_fraction": 0.3, "lambda_l2": 10.0}
+# The rounds times the learning rate.
+_TOTAL_STEP = 12
+REPEATABLE = {"max_bin": 63, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 # The verdict divides each probability by its label's share to this power. At 0 the rare corner
 # cases would hardly ever be named; at 1 they would swamp the TPs and FPs.
-_RARITY_POWER = 0.7
+_RARITY_POWER = 0.65
 # A label with a handful of rows gets no more help than one with this many.
 _MIN_COUNT = 20
 
 
+def load_booster(text: str) -> Any:
+    import lightgbm
+
+    try:
+        return lightgbm.Booster(model_str=text)
+    except lightgbm.basic.LightGBMError as error:
+        raise ValueError(error) from error
+
+
 class BoostedTrees:
     def __init__(self, state: dict[str, Any]) -> None:
-        import lightgbm
-
         self.state = state
-        try:
-            self._booster = lightgbm.Booster(model_str=state["lightgbm"])
-        except lightgbm.basic.LightGBMError as error:
-            raise ValueError(error) from error
+        self._booster = load_booster(state["lightgbm"])
         self.num_features = self._booster.num_feature()
         self.num_labels = self._booster.num_model_per_iteration()
         self._weights = np.array(state["verdict_weights"], np.float64).reshape(self.num_labels)
@@ -46,16 +44,20 @@ class BoostedTrees:
         import lightgbm
 
         counts = np.bincount(labels)
+        # More rows bear bolder steps and larger trees.
+        rate = float(np.clip(0.005 * len(rows) ** 0.25, 0.04, 0.15))
         params = {
             **_PARAMS,
+            **REPEATABLE,
             "num_class": len(counts),
-            # More rows bear bolder steps and larger trees.
-            "learning_rate": float(np.clip(0.005 * len(rows) ** 0.25, 0.04, 0.15)),
+            "learning_rate": rate,
+            # Random thresholds keep the trees from learning a small table's noise.
+            "extra_trees": len(rows) < 100_000,
             "num_leaves": int(np.clip(np.sqrt(len(rows)) / 8, 4, 63)),
             "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
             "seed": seed,
         }
-        booster = lightgbm.train(params, lightgbm.Dataset(rows, labels), _ROUNDS)
+        booster = lightgbm.train(params, lightgbm.Dataset(rows, labels), round(_TOTAL_STEP / rate))
         weights = np.maximum(counts, _MIN_COUNT) ** -_RARITY_POWER
         return cls({"lightgbm": booster.model_to_string(), "verdict_weights": weights.tolist()})
 

@@ -15,9 +15,19 @@ from ..errors import InputError, require
 from ..features import Columns
 from ..files import PathLike, replacing
 from ..provenance import Provenance
-from ..table import category_indices, feature_columns, training_flags
+from ..table import (
+    INTERVAL_COLUMNS,
+    boxes_of,
+    category_indices,
+    feature_columns,
+    feature_matrix,
+    training_flags,
+    verdict_columns,
+    with_columns,
+)
 from .boosting import BoostedTrees
 from .images import record_images
+from .intervals import DEFAULT_LEVEL, Intervals
 from .paper import ESTIMATORS, PaperClassifier
 
 CLASSIFIERS = ("default", *ESTIMATORS)
@@ -37,6 +47,7 @@ class DecisionFunction:
         model: tells those categories apart; None if there is only one.
         provenance: that of the table that it was fitted on.
         images: the `record_images` of that table.
+        intervals: for the sides of each box; None if the table had too few matched objects.
     """
 
     classifier: str
@@ -45,6 +56,7 @@ class DecisionFunction:
     model: BoostedTrees | PaperClassifier | None
     provenance: Provenance
     images: frozenset[str]
+    intervals: Intervals | None = None
 
     @classmethod
     def fit(
@@ -55,10 +67,13 @@ class DecisionFunction:
         seed: int = 0,
         *,
         force: bool = False,
+        level: float | None = DEFAULT_LEVEL,
+        whole_box: bool = False,
     ) -> DecisionFunction:
         """Fit on the rows of an object table that have a category.
 
-        Rows from the detector's training images are refused, unless `force` is set.
+        Rows from the detector's training images are refused, unless `force` is set. `level` is
+        the intervals' coverage, of each side or of the `whole_box`; None makes no intervals.
         """
         require(classifier in CLASSIFIERS, f"The classifier must be one of {CLASSIFIERS}.")
         require(0 <= seed < 2**31, f"The seed must be from 0 to {2**31 - 1}, not {seed}.")
@@ -76,7 +91,7 @@ class DecisionFunction:
         columns = feature_columns(table)
         require(columns.keys() & set(CRITERIA), "The table has none of the criteria.")
         features = tuple(name for name in columns if classifier == "default" or name in CRITERIA)
-        rows = _matrix(columns, features)[truth >= 0]
+        rows = feature_matrix(columns, features)[truth >= 0]
         categories, labels = np.unique(truth[truth >= 0], return_inverse=True)
 
         model: BoostedTrees | PaperClassifier | None = None
@@ -84,18 +99,27 @@ class DecisionFunction:
             model = BoostedTrees.fit(rows, labels, seed)
         elif len(categories) > 1:
             model = PaperClassifier.fit(classifier, rows, labels, seed)
-        images = record_images(table)
-        return cls(classifier, features, tuple(categories.tolist()), model, provenance, images)
+        intervals = None if level is None else Intervals.fit(table, level, whole_box, seed)
+        known = tuple(categories.tolist())
+        return cls(classifier, features, known, model, provenance, record_images(table), intervals)
 
     def predict(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         """(N,) indices into `CATEGORIES`, and their (N, 5) probabilities."""
-        rows = _matrix(columns, self.features)
+        rows = feature_matrix(columns, self.features)
         labels, known = np.zeros(len(rows), dtype=np.int64), np.ones((len(rows), 1))
         if self.model is not None and len(rows):
             labels, known = self.model.predict(rows)
         probs = np.zeros((len(rows), len(CATEGORIES)))
         probs[:, self.categories] = known
         return np.array(self.categories)[labels], probs
+
+    def judge(self, table: pa.Table) -> pa.Table:
+        """An object table with this function's verdicts and intervals, in place of any others."""
+        columns = feature_columns(table)
+        verdicts, probs = self.predict(columns)
+        bounds = self.intervals.predict(boxes_of(table), columns) if self.intervals else None
+        table = table.select([x for x in table.column_names if x not in INTERVAL_COLUMNS])
+        return with_columns(table, verdict_columns(verdicts, probs, bounds))
 
     def save(self, path: PathLike) -> None:
         document = {
@@ -107,6 +131,7 @@ class DecisionFunction:
             "categories": [CATEGORIES[index] for index in self.categories],
             "images": sorted(self.images),
             "model": self.model and self.model.state,
+            "intervals": self.intervals and self.intervals.state,
         }
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(document), encoding="utf-8")
@@ -127,6 +152,7 @@ class DecisionFunction:
                 model=build(document["model"]) if document["model"] else None,
                 provenance=dict(document["provenance"]),
                 images=frozenset(document["images"]),
+                intervals=Intervals(document["intervals"]) if document.get("intervals") else None,
             )
             decision._check_parts()
         except InputError as error:
@@ -139,16 +165,3 @@ class DecisionFunction:
         shape = (len(self.features), len(self.categories))
         expected = (self.model.num_features, self.model.num_labels) if self.model else (shape[0], 1)
         require(shape == expected, "its model does not match its features and categories")
-
-
-def _matrix(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
-    missing = [name for name in features if name not in columns]
-    require(
-        not missing,
-        f"The decision function reads columns that these objects lack: {', '.join(missing)}.",
-    )
-    rows = np.column_stack([columns[name] for name in features]).astype(np.float32, copy=False)
-    if not np.isfinite(rows).all():
-        row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise InputError(f"{features[column]} is missing or infinite in row {row}.")
-    return rows

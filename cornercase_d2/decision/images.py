@@ -42,3 +42,12 @@ def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
         for pair in pairs.tolist()
     )
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts], rows
+
+
+def group_folds(table: pa.Table, count: int, seed: int) -> np.ndarray:
+    """Each row's fold, which it shares with its drive or, if there is only one, with its image."""
+    has_drives = "drive" in table.column_names and table["drive"].null_count == 0
+    groups = distinct_texts(table["drive"])[1] if has_drives else np.zeros(1, np.int64)
+    if not groups.any():
+        groups = image_keys(table)[1]
+    return (np.random.default_rng(seed).permutation(groups.max(initial=0) + 1) % count)[groups]

@@ -9,9 +9,9 @@ import pyarrow as pa
 from tabulate import tabulate
 
 from ..categories import CATEGORIES
-from ..table import category_indices, distinct_texts, feature_columns
+from ..table import category_indices, feature_columns
 from .function import DecisionFunction
-from .images import image_keys, rows_among
+from .images import group_folds, rows_among
 
 _FOLDS = 5
 # More held-out rows than this hardly move the figures, so a large table needs fewer folds.
@@ -104,15 +104,13 @@ class HonestScores:
 def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) -> Scores | None:
     """Scores on drives, or else images, that each fit has not seen; None if there is only one."""
     table = table.filter(pa.array(category_indices(table) >= 0))
-    has_drives = "drive" in table.column_names and table["drive"].null_count == 0
-    _, groups = distinct_texts(table["drive"]) if has_drives else image_keys(table)
-    if not groups.any():
+    folds = group_folds(table, _FOLDS, seed)
+    if not folds.any():
         return None
-    folds = (np.random.default_rng(seed).permutation(groups.max() + 1) % _FOLDS)[groups]
     scores = Scores()
     for fold in np.unique(folds):
         held_out, rest = (table.filter(pa.array(rows)) for rows in (folds == fold, folds != fold))
-        decision = DecisionFunction.fit(rest, {}, classifier, seed, force=True)
+        decision = DecisionFunction.fit(rest, {}, classifier, seed, force=True, level=None)
         verdicts, _ = decision.predict(feature_columns(held_out))
         scores += Scores.of(category_indices(held_out), verdicts)
         if scores.support.sum() >= _ENOUGH_ROWS:

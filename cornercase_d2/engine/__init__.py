@@ -5,7 +5,7 @@ from .configuration import load_config
 from .evaluators import inference_folder
 from .experiment import Experiment, load_experiment
 from .launching import launch
-from .runs import evaluate, train
+from .runs import evaluate, train, trained_model
 from .trainer import Trainer
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "load_config",
     "load_experiment",
     "train",
+    "trained_model",
 ]

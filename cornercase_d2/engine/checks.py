@@ -10,10 +10,10 @@ from detectron2.utils import comm
 
 from uad_d2 import UAD
 
+from ..checkpoints import require_weights_file
 from ..data.images import image_problem
 from ..data.labels import Labels
 from ..errors import InputError, require
-from .checkpoints import require_weights_file
 from .evaluators import builds, uncertainty_evaluators
 
 

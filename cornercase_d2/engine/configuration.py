@@ -79,7 +79,8 @@ def load_config(
     require(
         cfg.MODEL.META_ARCHITECTURE in META_ARCH_REGISTRY,
         f"MODEL.META_ARCHITECTURE {cfg.MODEL.META_ARCHITECTURE!r} is not registered. "
-        "This project adds MCDropoutRCNN, NMSOffRCNN and UAD; --import the module that adds yours.",
+        "This project adds MCDropoutRCNN, NMSOffRCNN, EnsembleRCNN, UAD and SamplingUAD; "
+        "--import the module that adds yours.",
     )
     return finish_config(cfg)
 

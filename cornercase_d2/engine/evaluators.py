@@ -11,7 +11,7 @@ from uad_d2 import UAD, UncertaintyEvaluator
 from ..config import with_defaults
 from ..data.labels import Labels
 from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from ..modeling import SamplingRCNN
+from ..modeling import Sampler
 
 
 def builds(cfg: CfgNode, model_class: type) -> bool:
@@ -24,11 +24,14 @@ def inference_folder(cfg: CfgNode, dataset_name: str) -> Path:
 
 
 def uncertainty_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluator]:
-    if builds(cfg, SamplingRCNN):
+    evaluators: list[DatasetEvaluator] = []
+    if builds(cfg, Sampler) or cfg.MODEL.META_ARCHITECTURE == "UAD":
         node = with_defaults(cfg).CORNER_CASE
         rules = {"iou_type": node.IOU_TYPE, "tp_iou": node.TP_IOU, "min_iou": node.MIN_IOU}
-        return [CornerCaseEvaluator(labels, inference_folder(cfg, labels.name), **rules)]
-    return [UncertaintyEvaluator(labels.name)] if builds(cfg, UAD) and labels.labelled else []
+        evaluators.append(CornerCaseEvaluator(labels, inference_folder(cfg, labels.name), **rules))
+    if builds(cfg, UAD) and not builds(cfg, Sampler) and labels.labelled:
+        evaluators.append(UncertaintyEvaluator(labels.name))
+    return evaluators
 
 
 def coco_evaluator(cfg: CfgNode, labels: Labels) -> DatasetEvaluator:

@@ -1,5 +1,6 @@
 """Run a LazyConfig that has the layout of Detectron2's own: model, dataloader, train and so on."""
 
+import copy
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from ..config import find_config
 from ..data.labels import Labels
 from ..data.mapper import skip_missing_masks
 from ..errors import InputError, require
-from ..modeling import SamplingRCNN
+from ..modeling import Sampler, SamplingUAD
 from .configuration import default_config, finish_config
 from .evaluators import uncertainty_evaluators
 from .trainer import Trainer
@@ -85,8 +86,11 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
 
         @classmethod
         def build_model(cls, cfg: CfgNode) -> nn.Module:
-            model = skip_missing_masks(instantiate(lazy.model).to(cfg.MODEL.DEVICE))
-            if isinstance(model, SamplingRCNN):
+            node = copy.deepcopy(lazy.model)
+            if cfg.MODEL.META_ARCHITECTURE == "UAD":
+                node._target_, node.keep_detections = SamplingUAD, True
+            model = skip_missing_masks(instantiate(node).to(cfg.MODEL.DEVICE))
+            if isinstance(model, Sampler):
                 recorded = {key: _value(lazy, key) for key in _RECORDED_KEYS}
                 model.settings |= json.loads(json.dumps(recorded, default=_name))
             return model

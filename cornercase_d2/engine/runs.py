@@ -8,19 +8,35 @@ from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 from detectron2.evaluation import verify_results
 from detectron2.utils import comm
+from torch import nn
 
+from ..checkpoints import Checkpointer, load_strictly
 from ..files import remove_leftovers
-from .checkpoints import load_for_inference
+from ..modeling import Sampler
+from ..seen import TrainingImages
 from .evaluators import inference_folder
 from .trainer import Trainer
+
+
+def trained_model(
+    cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
+) -> nn.Module:
+    """With MODEL.WEIGHTS or, with `resume`, the last checkpoint in OUTPUT_DIR if there is one."""
+    model = trainer.build_model(cfg)
+    checkpointer = Checkpointer(model, cfg.OUTPUT_DIR)
+    resumed = resume and checkpointer.has_checkpoint()
+    path = checkpointer.get_checkpoint_file() if resumed else cfg.MODEL.WEIGHTS
+    trained_on = load_strictly(model, path)
+    if isinstance(model, Sampler):
+        model.set_trained_on(trained_on or TrainingImages(cfg.DATASETS.TRAIN))
+    return model.eval()
 
 
 def evaluate(
     cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
 ) -> dict[str, Any]:
     """Run trained weights on `DATASETS.TEST`, and return the evaluators' figures."""
-    model = trainer.build_model(cfg)
-    load_for_inference(model, cfg, resume)
+    model = trained_model(cfg, resume, trainer)
     _tidy(cfg)
     results = trainer.test(cfg, model)
     if comm.is_main_process():

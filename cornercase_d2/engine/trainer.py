@@ -18,12 +18,12 @@ from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators
 from detectron2.utils import comm
 from torch import nn
 
+from ..checkpoints import Checkpointer
 from ..data.labels import Labels
 from ..data.mapper import MixedMaskMapper, skip_missing_masks
 from ..data.records import SharedRecords, bulk_loading
-from ..modeling import SamplingRCNN
+from ..modeling import Sampler, SamplingUAD
 from ..seen import TrainingImages
-from .checkpoints import Checkpointer
 from .evaluators import coco_evaluator, uncertainty_evaluators
 
 
@@ -58,8 +58,8 @@ class Trainer(DefaultTrainer):
         """Those of the weights that it starts from count too."""
         earlier = self.checkpointer.trained_on or TrainingImages()
         self._trained_on = earlier.with_datasets(self.cfg.DATASETS.TRAIN)
-        if isinstance(self.checkpointer.model, SamplingRCNN):
-            self.checkpointer.model.trained_on = self._trained_on
+        if isinstance(self.checkpointer.model, Sampler):
+            self.checkpointer.model.set_trained_on(self._trained_on)
 
     def run_step(self) -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
@@ -75,6 +75,9 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_model(cls, cfg: CfgNode) -> nn.Module:
+        if cfg.MODEL.META_ARCHITECTURE == "UAD":
+            # The same detections, with the clusters for the object table beside them.
+            return SamplingUAD(cfg).to(cfg.MODEL.DEVICE)
         return skip_missing_masks(super().build_model(cfg))
 
     @classmethod

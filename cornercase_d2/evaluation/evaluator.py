@@ -76,7 +76,7 @@ class CornerCaseEvaluator(DatasetEvaluator):
             file_name = self._labels.file_names[position]
             record["image_hash"] = fingerprint(file_name)
             record["in_training"] = trained_on and trained_on.holds(file_name)
-            tables = self._rows(record, output["instances"].to("cpu"))
+            tables = self._rows(record, output.get("clusters", output["instances"]).to("cpu"))
             self._made_by = self._complete(output.get("provenance", {}))
             self._tally.add(tables, output.get("fitted_on"))
             if self._folder is not None:

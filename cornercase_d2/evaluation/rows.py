@@ -44,7 +44,8 @@ def object_rows(
         columns |= _truth_columns(judgement, class_names)
     if instances.has("pred_categories"):
         verdicts = as_array(instances.pred_categories, np.int64)
-        columns |= verdict_columns(verdicts, as_array(instances.category_probs))
+        intervals = as_array(instances.box_intervals) if instances.has("box_intervals") else None
+        columns |= verdict_columns(verdicts, as_array(instances.category_probs), intervals)
     return pa.table(columns)
 
 

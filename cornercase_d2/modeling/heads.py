@@ -19,8 +19,7 @@ from detectron2.structures import Boxes
 from torch import Tensor, nn
 
 from ..errors import InputError, require
-
-Features = dict[str, Tensor]
+from .pooling import Features
 
 # Sampling stands in for these methods, so a subclass that overrides one would be run wrongly.
 _REPLACED_METHODS = (
@@ -81,17 +80,17 @@ def mask_chain(heads: ROIHeads) -> Chain:
 def pool_for_boxes(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
     if isinstance(heads, Res5ROIHeads):
         return _res5(heads, features, boxes).mean(dim=[2, 3])
-    return heads.box_pooler([features[name] for name in heads.box_in_features], [boxes])
+    return features.pool(heads.box_pooler, heads.box_in_features, boxes)
 
 
 def pool_for_masks(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
     if isinstance(heads, Res5ROIHeads):
         return _res5(heads, features, boxes)
-    return heads.mask_pooler([features[name] for name in heads.mask_in_features], [boxes])
+    return features.pool(heads.mask_pooler, heads.mask_in_features, boxes)
 
 
 def _res5(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
-    return heads.res5(heads.pooler([features[name] for name in heads.in_features], [boxes]))
+    return heads.res5(features.pool(heads.pooler, heads.in_features, boxes))
 
 
 def check_roi_heads(heads: ROIHeads) -> None:

@@ -12,14 +12,14 @@ from ..config import DEFAULTS, with_defaults
 from ..errors import require
 from .dropout import ImageDropout, drop_input_in_training, drop_output_in_training
 from .heads import (
-    Features,
     box_chain,
     check_box_head_takes_dropout,
     check_rpn_takes_dropout,
     mask_chain,
 )
+from .pooling import Features
 from .rcnn import SamplingRCNN
-from .sampling import Detections, sample_boxes, sample_proposals, suppress
+from .sampling import Detections, Survey, sample_boxes, sample_proposals, suppress, survey
 
 _DEFAULTS = DEFAULTS["MODEL"]["MC_DROPOUT"]
 MAX_REPETITIONS = 10_000
@@ -39,6 +39,7 @@ class MCDropoutRCNN(SamplingRCNN):
         num_samples: int = _DEFAULTS["NUM_SAMPLES"],
         seed: int = _DEFAULTS["SEED"],
         rpn_dropout: bool = _DEFAULTS["RPN"],
+        prune: float = _DEFAULTS["PRUNE"],
         **kwargs: Any,
     ) -> None:
         """
@@ -47,6 +48,8 @@ class MCDropoutRCNN(SamplingRCNN):
             num_samples: the number of repetitions.
             seed: with an image's pixels, fixes its dropout masks at inference.
             rpn_dropout: drop in the RPN too, so that each repetition has its own proposals.
+            prune: skip the proposals whose score without dropout is below this share of the
+                threshold.
             kwargs: those of `SamplingRCNN`.
         """
         super().__init__(**kwargs)
@@ -55,6 +58,8 @@ class MCDropoutRCNN(SamplingRCNN):
             1 <= num_samples <= MAX_REPETITIONS,
             f"MODEL.MC_DROPOUT.NUM_SAMPLES must be 1 to {MAX_REPETITIONS}, not {num_samples}.",
         )
+        require(0 <= prune <= 1, f"MODEL.MC_DROPOUT.PRUNE must be in [0, 1], not {prune}.")
+        self.prune = prune
         self.rate = rate
         self.num_samples = num_samples
         self.seed = seed
@@ -70,6 +75,7 @@ class MCDropoutRCNN(SamplingRCNN):
             "num_samples": node.NUM_SAMPLES,
             "seed": node.SEED,
             "rpn_dropout": node.RPN,
+            "prune": node.PRUNE,
         }
 
     def _add_training_dropout(self) -> None:
@@ -84,32 +90,33 @@ class MCDropoutRCNN(SamplingRCNN):
             drop_output_in_training(self.proposal_generator.rpn_head.conv, self.rate)
 
     def build_dropout(self, image: torch.Tensor) -> ImageDropout:
-        return ImageDropout(self.rate, self.seed, image, self.device)
+        return ImageDropout(self.rate, self.seed, image)
 
     def detect(
         self, inputs: dict[str, Any], images: ImageList, features: Features, dropout: ImageDropout
-    ) -> list[Detections]:
+    ) -> tuple[list[Detections], Survey]:
+        heads, plain = self.roi_heads, self.survey(inputs, images, features)
+        surveys, repeats = iter([plain]), self.num_samples
         if self.rpn_dropout:
-            rpn, repeats = self.proposal_generator, 1
-            proposal_sets = sample_proposals(rpn, images, features, dropout, self.num_samples)
-        else:
-            repeats = self.num_samples
-            proposal_sets = iter([self.propose(inputs, images, features)])
-        heads, predictor = self.roi_heads, self.roi_heads.box_predictor
-        return [
-            suppress(found, predictor.test_nms_thresh, predictor.test_topk_per_image)
-            for one in proposal_sets
-            for found in sample_boxes(heads, features, one, dropout, repeats, self.score_thresh)
+            proposals = sample_proposals(
+                self.proposal_generator, images, features, dropout, repeats
+            )
+            surveys, repeats = (survey(heads, features, one) for one in proposals), 1
+        thresholds = (self.score_thresh, self.prune * self.score_thresh)
+        passes = [
+            suppress(found, heads)
+            for one in surveys
+            for found in sample_boxes(heads, one, dropout, repeats, *thresholds)
         ]
+        return passes, plain
 
     def provenance(self) -> provenance.Provenance:
-        predictor = self.roi_heads.box_predictor
         return {
             **super().provenance(),
+            **self.nms_provenance(),
             "MODEL.MC_DROPOUT.RATE": self.rate,
             "MODEL.MC_DROPOUT.NUM_SAMPLES": self.num_samples,
             "MODEL.MC_DROPOUT.RPN": self.rpn_dropout,
+            "MODEL.MC_DROPOUT.PRUNE": self.prune,
             provenance.SEED: self.seed,
-            "MODEL.ROI_HEADS.NMS_THRESH_TEST": predictor.test_nms_thresh,
-            "TEST.DETECTIONS_PER_IMAGE": predictor.test_topk_per_image,
         }

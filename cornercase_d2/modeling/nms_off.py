@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
 from .dropout import ImageDropout
-from .heads import Features
+from .pooling import Features
 from .rcnn import SamplingRCNN
-from .sampling import Detections, sample_boxes
+from .sampling import Detections, Survey, plain_boxes
 
 
 @META_ARCH_REGISTRY.register()
@@ -18,13 +17,8 @@ class NMSOffRCNN(SamplingRCNN):
 
     after_nms = False
 
-    def build_dropout(self, image: torch.Tensor) -> ImageDropout:
-        return ImageDropout(0, 0, image, self.device)
-
     def detect(
         self, inputs: dict[str, Any], images: ImageList, features: Features, dropout: ImageDropout
-    ) -> list[Detections]:
-        proposals = self.propose(inputs, images, features)
-        return list(
-            sample_boxes(self.roi_heads, features, proposals, dropout, 1, self.score_thresh)
-        )
+    ) -> tuple[list[Detections], Survey]:
+        plain = self.survey(inputs, images, features)
+        return [plain_boxes(self.roi_heads, plain, self.score_thresh)], plain

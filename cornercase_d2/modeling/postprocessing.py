@@ -14,6 +14,7 @@ from detectron2.config import CfgNode, configurable
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.registry import Registry
 
+from ..candidates import measure_support
 from ..clustering import CLUSTERING_REGISTRY, consensus
 from ..config import DEFAULTS
 from ..criteria import Groups, MaskMeasures, compute_criteria, measure_masks
@@ -68,31 +69,45 @@ class ClusterPostprocessor:
             clustering = partial(consensus, min_share=share)
         return {"clustering": clustering, "max_masks": cfg.CORNER_CASE.MAX_MASKS}
 
-    def __call__(self, samples: Samples) -> Instances:
+    def clusters(self, samples: Samples) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each object's samples and its score, best first."""
         clusters = [np.sort(members) for members in self.clustering(samples) if len(members)]
         scores = np.array([_score(samples, members) for members in clusters])
         order = np.argsort(-scores, kind="stable")
-        clusters = [clusters[index] for index in order]
+        return [clusters[index] for index in order], scores[order]
 
-        groups, members = Groups([len(c) for c in clusters]), _join(clusters)
-        boxes = samples.boxes[members].astype(np.float64)
-        probs = samples.probs[members].astype(np.float64)
-        class_probs = groups.mean(probs)
+    def masks(
+        self, samples: Samples, clusters: list[np.ndarray]
+    ) -> tuple[list[np.ndarray], torch.Tensor]:
+        """The members of each cluster that get a mask, and all their low-resolution masks."""
+        assert samples.predict_masks is not None
+        chosen = [_spread(members, self.max_masks) for members in clusters]
+        return chosen, samples.predict_masks(_join(chosen))
+
+    def __call__(self, samples: Samples) -> Instances:
+        clusters, scores = self.clusters(samples)
+        counts = np.array([len(members) for members in clusters], dtype=np.int64)
+        boxes, probs = samples.draws(_join(clusters))
+        groups = Groups(counts * samples.draws_per_sample)
+        mean_boxes, class_probs = groups.mean(boxes), groups.mean(probs)
+        classes = class_probs[:, :-1].argmax(1)
         instances = Instances(
             samples.image_size,
-            pred_boxes=Boxes(torch.from_numpy(groups.mean(boxes))),
-            scores=torch.from_numpy(scores[order]).float(),
-            pred_classes=torch.from_numpy(class_probs[:, :-1].argmax(1)),
+            pred_boxes=Boxes(torch.from_numpy(mean_boxes)),
+            scores=torch.from_numpy(scores).float(),
+            pred_classes=torch.from_numpy(classes),
             class_probs=torch.from_numpy(class_probs).float(),
-            num_samples=torch.from_numpy(groups.sizes),
+            num_samples=torch.from_numpy(counts),
         )
         measures = None
         if samples.predict_masks is not None:
-            chosen = [_spread(members, self.max_masks) for members in clusters]
-            masks = samples.predict_masks(_join(chosen))
+            chosen, masks = self.masks(samples, clusters)
             instances.pred_masks, measures = _paste_and_measure(samples, chosen, masks)
         criteria = compute_criteria(boxes, probs, groups, measures)
         instances.criteria = torch.from_numpy(criteria).float()
+        if samples.candidates is not None:
+            support = measure_support(mean_boxes.astype(np.float32), classes, samples.candidates)
+            instances.support = torch.from_numpy(support).float()
         return instances
 
 

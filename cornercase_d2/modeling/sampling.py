@@ -7,7 +7,7 @@ Shape letters:
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,13 +17,15 @@ from detectron2.modeling.roi_heads import FastRCNNOutputLayers, ROIHeads
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor
 
+from ..candidates import Candidates
 from .dropout import ImageDropout
-from .heads import Features, box_chain, mask_chain, pool_for_boxes, pool_for_masks
+from .heads import box_chain, mask_chain, pool_for_boxes, pool_for_masks
+from .pooling import Features
 
 # These bound the memory of a batch, whatever the number of repetitions. They also fix the order
 # in which random numbers are drawn, so changing one changes the samples of a given seed.
-_BOX_BATCH_ELEMENTS = 2**22
-_MASK_BATCH_SIZE = 64
+_BOX_BATCH_ELEMENTS = 2**20
+_MASK_BATCH_SIZE = 32
 
 
 class Detections(NamedTuple):
@@ -41,47 +43,82 @@ class Detections(NamedTuple):
         return Detections(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
 
 
+class Survey(NamedTuple):
+    """One pass of the box head without dropout, on the model's device."""
+
+    proposals: Instances
+    shared: Tensor  # (P, ...), the input of the first dropout
+    hidden: Tensor  # (P, C), the predictor's input
+    probs: Tensor  # (P, K + 1)
+
+
+def survey(heads: ROIHeads, features: Features, proposals: Instances) -> Survey:
+    chain = box_chain(heads)
+    shared = chain.run_shared(pool_for_boxes(heads, features, proposals.proposal_boxes))
+    hidden = chain.run_random(shared, lambda x: x).flatten(1)
+    return Survey(proposals, shared, hidden, _class_probs(heads.box_predictor, hidden))
+
+
+def plain_boxes(heads: ROIHeads, plain: Survey, score_thresh: float) -> Detections:
+    """The boxes above the threshold without dropout, before NMS."""
+    return _decode(heads, plain.hidden, plain.probs, plain.proposals, score_thresh)[0]
+
+
 def sample_boxes(
     heads: ROIHeads,
-    features: Features,
-    proposals: Instances,
+    plain: Survey,
     dropout: ImageDropout,
     num_repetitions: int,
     score_thresh: float,
+    min_plain_score: float,
 ) -> Iterator[Detections]:
-    """Yield each repetition's boxes above the threshold, before NMS."""
-    chain = box_chain(heads)
-    shared = chain.run_shared(pool_for_boxes(heads, features, proposals.proposal_boxes))
+    """Yield each repetition's boxes above the threshold, before NMS.
+
+    Only the proposals that score at least `min_plain_score` without dropout are repeated.
+    """
+    hopeful = (plain.probs[:, :-1].amax(1) >= min_plain_score).nonzero()[:, 0]
+    chain, shared, proposals = box_chain(heads), plain.shared[hopeful], plain.proposals[hopeful]
     step = max(_BOX_BATCH_ELEMENTS // max(shared.numel(), 1), 1)
     for start in range(0, num_repetitions, step):
         count = min(step, num_repetitions - start)
         hidden = chain.run_random(torch.cat([shared] * count), dropout).flatten(1)
-        found, rows = _decode(heads.box_predictor, hidden, proposals, score_thresh)
+        probs = _class_probs(heads.box_predictor, hidden)
+        found, rows = _decode(heads, hidden, probs, proposals, score_thresh)
         counts = torch.bincount(rows // max(len(proposals), 1), minlength=count).tolist()
         yield from map(Detections, *(field.split(counts) for field in found))
 
 
 def _decode(
-    predictor: FastRCNNOutputLayers, hidden: Tensor, proposals: Instances, score_thresh: float
+    heads: ROIHeads, hidden: Tensor, probs: Tensor, proposals: Instances, score_thresh: float
 ) -> tuple[Detections, Tensor]:
     """The detections in (R * P, C) hidden vectors, and the row that each came from."""
-    probs = _class_probs(predictor, predictor.cls_score(hidden).float())
     rows, classes = (probs[:, :-1] > score_thresh).nonzero(as_tuple=True)
     # Few rows pass the threshold, so only those are regressed.
-    deltas = predictor.bbox_pred(hidden[rows]).unflatten(1, (-1, 4))
-    deltas = deltas[torch.arange(len(rows), device=rows.device), classes % deltas.shape[1]]
     anchors = proposals.proposal_boxes.tensor[rows % max(len(proposals), 1)]
-    boxes = predictor.box2box_transform.apply_deltas(deltas, anchors)
+    boxes = regress(heads, hidden[rows], classes, anchors)
     found = Detections(boxes.cpu(), probs[rows].cpu(), classes.cpu())
     finite = found.boxes.isfinite().all(1) & found.probs.isfinite().all(1)
     found = found.select(finite)
     return found._replace(boxes=_clip(found.boxes, proposals.image_size)), rows.cpu()[finite]
 
 
-def _class_probs(predictor: FastRCNNOutputLayers, logits: Tensor) -> Tensor:
+def regress(heads: ROIHeads, hidden: Tensor, classes: Tensor, anchors: Tensor) -> Tensor:
+    """(S, 4) boxes, each for its own class."""
+    predictor = heads.box_predictor
+    deltas = predictor.bbox_pred(hidden).unflatten(1, (-1, 4))
+    deltas = deltas[torch.arange(len(hidden), device=hidden.device), classes % deltas.shape[1]]
+    return predictor.box2box_transform.apply_deltas(deltas, anchors)
+
+
+def _class_probs(predictor: FastRCNNOutputLayers, hidden: Tensor) -> Tensor:
+    logits = predictor.cls_score(hidden).float()
     if not getattr(predictor, "use_sigmoid_ce", False):
         return logits.softmax(1)
-    foreground = logits[:, :-1].sigmoid()
+    return with_background(logits[:, :-1].sigmoid())
+
+
+def with_background(foreground: Tensor) -> Tensor:
+    """(S, K + 1) from independent (S, K) scores."""
     return torch.cat([foreground, 1 - foreground.amax(1, keepdim=True)], dim=1)
 
 
@@ -95,8 +132,24 @@ def rescale(boxes: Tensor, size: tuple[int, int], new_size: tuple[int, int]) -> 
     return _clip(boxes * scale, new_size)
 
 
-def suppress(found: Detections, nms_thresh: float, limit: int) -> Detections:
+def output_size(inputs: dict[str, Any]) -> tuple[int, int]:
+    height, width = inputs["image"].shape[-2:]
+    return int(inputs.get("height", height)), int(inputs.get("width", width))
+
+
+def candidates_of(heads: ROIHeads, plain: Survey, size: tuple[int, int]) -> Candidates:
+    """Each proposal's box for its best class, scaled to `size`."""
+    proposals, own_size = plain.proposals.proposal_boxes.tensor, plain.proposals.image_size
+    boxes = regress(heads, plain.hidden, plain.probs[:, :-1].argmax(1), proposals)
+    parts = [rescale(boxes, own_size, size), plain.probs, rescale(proposals, own_size, size)]
+    if plain.proposals.has("objectness_logits"):
+        parts.append(plain.proposals.objectness_logits)
+    return Candidates(*(part.float().nan_to_num().cpu().numpy() for part in parts))
+
+
+def suppress(found: Detections, heads: ROIHeads) -> Detections:
     """The stock model's class-wise NMS, and its cap on detections (none if negative)."""
+    nms_thresh, limit = heads.box_predictor.test_nms_thresh, heads.box_predictor.test_topk_per_image
     scores = found.probs.gather(1, found.classes[:, None])[:, 0]
     keep = batched_nms(found.boxes, scores, found.classes, nms_thresh)
     return found.select(keep if limit < 0 else keep[:limit])
@@ -140,7 +193,8 @@ def sample_masks(
     batches = chosen.boxes.to(weight.device).split(_MASK_BATCH_SIZE)
     masks = []
     for boxes, channel in zip(batches, channels, strict=True):
-        shared = chain.run_shared(pool_for_masks(heads, features, Boxes(boxes)))
+        pooled = pool_for_masks(heads, features, Boxes(boxes))
+        shared = chain.run_shared(pooled.contiguous(memory_format=torch.channels_last))
         hidden = chain.run_random(shared, dropout)
         # Of the predictor's K masks, only that of the sample's own class is computed.
         logits = torch.baddbmm(bias[channel, None, None], weight[channel, None], hidden.flatten(2))

@@ -48,10 +48,8 @@ class Decoder:
         image_size: tuple[int, int],
     ) -> Instances:
         """Unclipped detections in the input's pixels, best first, from (L, C) outputs."""
-        rows, classes, scores = self._candidates(outputs, grid)
-        points = grid.points[rows]
-        offsets = distribution.offsets(outputs["box"][rows]) * grid.strides[rows, None]
-        boxes = torch.cat([points - offsets[:, :2], points + offsets[:, 2:]], dim=1)
+        rows, classes, scores = self.candidates(outputs, grid)
+        boxes = self.boxes(outputs, grid, distribution, rows)
         keep = batched_nms(boxes, scores, classes, self.nms_thresh)
         keep = keep if self.max_detections < 0 else keep[: self.max_detections]
         # Whatever else a detection carries is read from its location, so it can't get out of step.
@@ -64,7 +62,20 @@ class Decoder:
             **distribution.fields({k: x[rows] for k, x in outputs.items()}, grid.strides[rows]),
         )
 
-    def _candidates(self, outputs: dict[str, Tensor], grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
+    def boxes(
+        self, outputs: dict[str, Tensor], grid: Grid, distribution: Dirac, rows: Tensor
+    ) -> Tensor:
+        """The unclipped boxes of some locations."""
+        points = grid.points[rows]
+        offsets = distribution.offsets(outputs["box"][rows]) * grid.strides[rows, None]
+        return torch.cat([points - offsets[:, :2], points + offsets[:, 2:]], dim=1)
+
+    def class_scores(self, outputs: dict[str, Tensor]) -> Tensor:
+        """(L, K): each class's probability times the quality, without the root."""
+        scores = outputs["classes"].sigmoid()
+        return scores * outputs["quality"].sigmoid() if "quality" in outputs else scores
+
+    def candidates(self, outputs: dict[str, Tensor], grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
         """The location, class and score of each level's best."""
         probs = outputs["classes"].sigmoid()
         rows, classes = (probs > self.score_thresh).nonzero(as_tuple=True)

@@ -6,14 +6,12 @@ from typing import Any
 
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
-from detectron2.config import CfgNode
 from detectron2.utils.file_io import PathManager
 from torch import nn
 
-from ..errors import InputError, require
-from ..files import replacing
-from ..modeling import SamplingRCNN
-from ..seen import TrainingImages
+from .errors import InputError, require
+from .files import replacing
+from .seen import TrainingImages
 
 
 def require_weights_file(path: str) -> None:
@@ -89,13 +87,10 @@ class _StrictCheckpointer(Checkpointer):
         return incompatible
 
 
-def load_for_inference(model: nn.Module, cfg: CfgNode, resume: bool) -> None:
-    """Load MODEL.WEIGHTS or, with `resume`, the last checkpoint in OUTPUT_DIR if there is one."""
-    checkpointer = _StrictCheckpointer(model, cfg.OUTPUT_DIR)
-    resumed = resume and checkpointer.has_checkpoint()
-    path = checkpointer.get_checkpoint_file() if resumed else cfg.MODEL.WEIGHTS
+def load_strictly(model: nn.Module, path: str) -> TrainingImages | None:
+    """Load weights that must fill the whole model, and return what they were trained on."""
     require(path, "Evaluation needs trained weights. Set MODEL.WEIGHTS.")
     require_weights_file(path)
+    checkpointer = _StrictCheckpointer(model)
     checkpointer.load(path)
-    if isinstance(model, SamplingRCNN):
-        model.trained_on = checkpointer.trained_on or TrainingImages(cfg.DATASETS.TRAIN)
+    return checkpointer.trained_on

@@ -1,0 +1,104 @@
+"""Mask or Faster R-CNN whose repetitions are several checkpoints."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY
+from detectron2.structures import ImageList
+
+from .. import provenance
+from ..checkpoints import load_strictly
+from ..config import with_defaults
+from ..errors import require
+from ..samples import Samples
+from ..seen import TrainingImages
+from .dropout import ImageDropout
+from .pooling import Features
+from .rcnn import SamplingRCNN
+from .sampling import Detections, Survey, plain_boxes, suppress
+
+
+@META_ARCH_REGISTRY.register()
+class EnsembleRCNN(SamplingRCNN):
+    """Each repetition is the stock model's prediction under one checkpoint of this config."""
+
+    after_nms = True
+
+    @configurable
+    def __init__(self, *, other_weights: Sequence[str], **kwargs: Any) -> None:
+        """
+        Args:
+            other_weights: the files of all members but the first, which loads as any model does.
+            kwargs: those of `SamplingRCNN`.
+        """
+        super().__init__(**kwargs)
+        require(
+            other_weights, "List the checkpoints beside MODEL.WEIGHTS in MODEL.ENSEMBLE.WEIGHTS."
+        )
+        # In a tuple, so that they are no part of this model's own checkpoint.
+        self._others: tuple[EnsembleRCNN, ...] = ()
+        self._others = tuple(self._member(path) for path in other_weights)
+        self.set_trained_on(self.trained_on or TrainingImages())
+
+    def _member(self, path: str) -> EnsembleRCNN:
+        member = copy.deepcopy(self, {id(self.decision): None})
+        member.trained_on = load_strictly(member, path)
+        member.eval()
+        return member
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        others = with_defaults(cfg).MODEL.ENSEMBLE.WEIGHTS
+        return {**super().from_config(cfg), "other_weights": list(others)}
+
+    def set_trained_on(self, images: TrainingImages) -> None:
+        for member in self._others:
+            images |= member.trained_on or TrainingImages()
+        self.trained_on = images
+
+    def detect(
+        self, inputs: dict[str, Any], images: ImageList, features: Features, dropout: ImageDropout
+    ) -> tuple[list[Detections], Survey]:
+        plain = self.survey(inputs, images, features)
+        found = plain_boxes(self.roi_heads, plain, self.score_thresh)
+        return [suppress(found, self.roi_heads)], plain
+
+    def sample(self, inputs: dict[str, Any]) -> Samples:
+        parts = [SamplingRCNN.sample(member, inputs) for member in (self, *self._others)]
+        owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        return replace(
+            parts[0],
+            boxes=np.concatenate([part.boxes for part in parts]),
+            probs=np.concatenate([part.probs for part in parts]),
+            classes=np.concatenate([part.classes for part in parts]),
+            repetitions=owners,
+            num_repetitions=len(parts),
+            predict_masks=partial(_masks, parts, owners) if self.roi_heads.mask_on else None,
+        )
+
+    def provenance(self) -> provenance.Provenance:
+        hashes = [SamplingRCNN.provenance(one)[provenance.WEIGHTS] for one in self._others]
+        return {**super().provenance(), **self.nms_provenance(), "MODEL.ENSEMBLE.WEIGHTS": hashes}
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        for member in self._others:
+            member._apply(*args, **kwargs)
+        return super()._apply(*args, **kwargs)
+
+
+def _masks(parts: list[Samples], owners: np.ndarray, indices: np.ndarray) -> torch.Tensor:
+    """Each member makes the masks of its own samples."""
+    masks = [
+        part.predict_masks(indices[owners[indices] == owner] - np.searchsorted(owners, owner))
+        for owner, part in enumerate(parts)
+        if part.predict_masks is not None
+    ]
+    return torch.cat(masks)[np.argsort(np.argsort(owners[indices], kind="stable"))]

@@ -1,0 +1,151 @@
+"""What every source of samples does with them: clusters, verdicts, and a record of their origin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.structures import Instances
+from torch import nn
+
+from .. import provenance
+from ..boxes import as_array
+from ..config import DEFAULTS, with_defaults
+from ..decision import DecisionFunction
+from ..errors import require
+from ..features import object_features
+from ..samples import Samples
+from ..seen import TrainingImages
+from .postprocessing import ClusterPostprocessor, Postprocessor, build_postprocessor
+
+_DEFAULTS = DEFAULTS["CORNER_CASE"]
+
+
+class Sampler(nn.Module):
+    """Goes before a detector class among a model's bases. The model draws the samples."""
+
+    # The settings that shape the criteria and that the model does not hold itself.
+    recorded_keys: ClassVar[tuple[str, ...]] = (
+        *("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "INPUT.FORMAT"),
+        *("MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD"),
+        *("CORNER_CASE.POSTPROCESSOR", "CORNER_CASE.CLUSTERING"),
+    )
+    num_classes: int
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        score_thresh: float = _DEFAULTS["SCORE_THRESH"],
+        postprocessor: Postprocessor | None = None,
+        decision: DecisionFunction | None = None,
+        force_decision: bool = False,
+        score: str = _DEFAULTS["SCORE"],
+        settings: Mapping[str, Any] | None = None,
+        trained_on: TrainingImages | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """
+        Args:
+            score_thresh: the class probability that a sample must exceed.
+            postprocessor: maps `Samples` to `Instances`; a `ClusterPostprocessor` if None.
+            decision: adds a verdict to each prediction.
+            force_decision: use `decision` even if it was fitted for another model or settings.
+            score: "detector", or "p_tp" for the decision function's probability of a TP.
+            settings: more to record in the provenance, such as the input size.
+            trained_on: lets the evaluator mark the images that no decision may be fitted on.
+            kwargs: those of the detector class.
+        """
+        super().__init__(**kwargs)
+        require(
+            0 <= score_thresh < 1,
+            f"CORNER_CASE.SCORE_THRESH must be in [0, 1), not {score_thresh}.",
+        )
+        require(
+            score in ("detector", "p_tp"), f"CORNER_CASE.SCORE is detector or p_tp, not {score!r}."
+        )
+        require(decision or score != "p_tp", "CORNER_CASE.SCORE p_tp needs CORNER_CASE.DECISION.")
+        self.score_thresh = score_thresh
+        self.postprocessor = postprocessor or ClusterPostprocessor()
+        self.decision = decision
+        self.force_decision = force_decision
+        self.score = score
+        self.settings = dict(settings or {})
+        self.trained_on = trained_on
+        self._weights_hash: str | None = None
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        cfg = with_defaults(cfg)
+        node = cfg.CORNER_CASE
+        earlier = TrainingImages.of_weights(cfg.MODEL.WEIGHTS, {}) or TrainingImages()
+        return {
+            "score_thresh": node.SCORE_THRESH,
+            "postprocessor": build_postprocessor(cfg),
+            "decision": DecisionFunction.load(node.DECISION) if node.DECISION else None,
+            "force_decision": node.FORCE_DECISION,
+            "score": node.SCORE,
+            "settings": provenance.from_config(cfg, cls.recorded_keys),
+            "trained_on": earlier.with_datasets(cfg.DATASETS.TRAIN),
+            **super().from_config(cfg),  # type: ignore[misc]
+        }
+
+    def sample(self, inputs: dict[str, Any]) -> Samples:
+        """The samples of one image, given in Detectron2's model input format."""
+        raise NotImplementedError
+
+    def require_eval(self) -> None:
+        require(not self.training, "Call eval() on the model before sampling.")
+
+    def set_trained_on(self, images: TrainingImages) -> None:
+        self.trained_on = images
+
+    def history(self) -> dict[str, Any]:
+        """What the evaluator is told of the predictions' origin."""
+        made_by = self.provenance()
+        if self.decision is None:
+            return {"provenance": made_by, "trained_on": self.trained_on}
+        if not self.force_decision:
+            provenance.require_match(self.decision.provenance, made_by, provenance.FORCE_KEY)
+            # The model does not know its class names. The evaluator does, and checks these.
+            made_by = {**self.decision.provenance, **made_by}
+        fitted_on = self.decision.images
+        return {"provenance": made_by, "trained_on": self.trained_on, "fitted_on": fitted_on}
+
+    def conclude(self, samples: Samples) -> Instances:
+        """One prediction per object, with the verdict if there is a decision function."""
+        instances = self.postprocessor(samples)
+        if self.decision is not None:
+            columns = object_features(instances)
+            verdicts, probs = self.decision.predict(columns)
+            instances.pred_categories = torch.from_numpy(verdicts)
+            instances.category_probs = torch.from_numpy(probs).float()
+            if self.decision.intervals is not None:
+                bounds = self.decision.intervals.predict(as_array(instances.pred_boxes), columns)
+                instances.box_intervals = torch.from_numpy(bounds).float()
+            if self.score == "p_tp":
+                instances.detector_scores = instances.scores
+                instances.scores = instances.category_probs[:, 0]
+                instances = instances[instances.scores.argsort(descending=True, stable=True)]
+        return instances.to(self.device)
+
+    def provenance(self) -> provenance.Provenance:
+        if self._weights_hash is None:
+            self._weights_hash = provenance.hash_weights(self)
+        return {
+            provenance.WEIGHTS: self._weights_hash,
+            "MODEL.META_ARCHITECTURE": type(self).__name__,
+            "CORNER_CASE.SCORE_THRESH": self.score_thresh,
+            **self.settings,
+        }
+
+    # Hashing takes as long as a forward pass, so it is redone only where weights can change.
+    def train(self, mode: bool = True) -> Sampler:
+        self._weights_hash = None
+        return super().train(mode)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._weights_hash = None
+        super()._load_from_state_dict(*args, **kwargs)
