@@ -16,6 +16,9 @@ dependencies:
   - lightgbm
   - pyarrow
   - pandas
+  - filelock
+  - jinja2
+  - matplotlib-base
   - tabulate
   - tqdm
   - huggingface_hub

@@ -34,9 +34,18 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["cornercase_d2*", "uad_d2*"]),
-    package_data={"cornercase_d2": ["configs/*.yaml", "configs/*/*.yaml", "configs/*/*.py"]},
+    package_data={
+        "cornercase_d2": [
+            "configs/*.yaml",
+            "configs/*/*.yaml",
+            "configs/*/*.py",
+            "report/templates/*",
+        ]
+    },
     # torch and Detectron2 are the user's own builds, so they are not listed.
     install_requires=[
+        "filelock",
+        "jinja2>=3",
         "lightgbm>=4.0",
         "pyarrow>=14",
         "matplotlib>=3.7",

@@ -1,12 +1,14 @@
-"""Run `cornercase train` as users do, several runs at a time."""
+"""Run `cornercase` as users do, several runs at a time."""
 
 import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from tabulate import tabulate
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -19,16 +21,32 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def train_net(
-    args: argparse.Namespace, flags: list[str], splits: Iterable[str], settings: Mapping[str, Any]
-) -> None:
+def cornercase(*words: Any) -> None:
+    command = [sys.executable, "-m", "cornercase_d2", *map(str, words)]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+
+
+def settings_for(
+    args: argparse.Namespace, splits: Iterable[str], settings: Mapping[str, Any]
+) -> list[Any]:
+    """KEY VALUE words that also name the weights, the device and the data sets."""
     files = [[name, str(args.data / f"{name}.json"), str(args.data / "images")] for name in splits]
     shared = {
         "MODEL.WEIGHTS": args.weights,
         "MODEL.DEVICE": args.device,
         "DATASETS.COCO_JSON": files,
+        "DATALOADER.NUM_WORKERS": 0,
     }
-    words = [str(part) for pair in {**shared, **settings}.items() for part in pair]
-    command = [sys.executable, "-m", "cornercase_d2", "train", *flags, *words]
-    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+    return [part for pair in {**shared, **settings}.items() for part in pair]
+
+
+def show(title: str, rows: Iterable[Any], headers: Sequence[str], digits: int = 2) -> None:
+    table = tabulate(rows, headers, "pipe", floatfmt=f".{digits}f")
+    print(f"{title}\n\n{table}\n", flush=True)
+
+
+def train_net(
+    args: argparse.Namespace, flags: list[str], splits: Iterable[str], settings: Mapping[str, Any]
+) -> None:
+    cornercase("train", *flags, *settings_for(args, splits, settings))

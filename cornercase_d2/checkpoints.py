@@ -10,7 +10,7 @@ from detectron2.utils.file_io import PathManager
 from torch import nn
 
 from .errors import InputError, require
-from .files import replacing
+from .files import replacing, write_text
 from .seen import TrainingImages
 
 
@@ -38,8 +38,7 @@ class Checkpointer(DetectionCheckpointer):
         self.logger.info("Saving checkpoint to %s", path)
         with replacing(path) as scratch, scratch.open("wb") as file:
             torch.save({key: part.state_dict() for key, part in parts.items()} | kwargs, file)
-        with replacing(path.with_name("last_checkpoint")) as scratch:
-            scratch.write_text(path.name)
+        write_text(path.with_name("last_checkpoint"), path.name)
 
     def load(self, path: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         self._source = path

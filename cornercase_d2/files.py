@@ -1,8 +1,10 @@
-"""Read JSON, and write a file whole or not at all."""
+"""Read JSON and lists, and write a file whole or not at all."""
 
 import json
 import os
+import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,7 @@ from detectron2.utils.file_io import PathManager
 from .errors import InputError, require
 
 PathLike = str | os.PathLike[str]
+_MAX_TEXT_BYTES = 2**31
 
 
 def scratch_path(folder: Path, suffix: str = ".part") -> Path:
@@ -34,6 +37,26 @@ def replacing(path: PathLike, suffix: str = ".part") -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path`, or its .zip, if the block succeeds."""
+    is_empty = path.is_dir() and not any(path.iterdir())
+    require(is_empty or not path.exists(), f"{path} exists. Choose another --output.")
+    target = path.resolve()
+    scratch = scratch_path(target.parent, "")
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if target.suffix.lower() == ".zip":
+            with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
+                for member in sorted(scratch.rglob("*.*")):
+                    archive.write(member, member.relative_to(scratch))
+        else:
+            scratch.replace(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def remove_leftovers(folder: Path) -> None:
@@ -59,3 +82,25 @@ def read_json(path: PathLike) -> Any:
             return json.load(file)
         except ValueError as error:
             raise InputError(f"{path} is not JSON in UTF-8: {error}.") from error
+
+
+def write_json(path: PathLike, document: Any) -> None:
+    write_text(path, json.dumps(document))
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def read_lines(path: Path) -> list[str]:
+    """A text file's lines that are not blank, without the space around them."""
+    require(path.is_file(), f"There is no file {path}.")
+    require(path.stat().st_size <= _MAX_TEXT_BYTES, f"{path} is over 2 GB, too long for a list.")
+    problem = f"{path} is not a list in UTF-8 text."
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(problem) from error
+    require("\0" not in text, problem)
+    return [line for line in map(str.strip, text.split("\n")) if line]

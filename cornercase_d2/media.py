@@ -1,5 +1,6 @@
 """Find images and videos, and write changed copies of them."""
 
+import os
 from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
@@ -8,11 +9,23 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from .errors import InputError, require
-from .files import replacing
+from .errors import require
+from .files import PathLike, replacing
+from .pixels import open_video, read_image
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
-VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"}
+IMAGE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".ppm",
+    ".pgm",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+}
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg"}
 
 # From one RGB image to another of its size.
 Change = Callable[[np.ndarray], np.ndarray]
@@ -23,25 +36,28 @@ def find_media(paths: Sequence[Path]) -> list[Path]:
     found = []
     for path in paths:
         require(path.exists(), f"There is no file or folder {path}.")
-        found += sorted(filter(_is_media, path.iterdir())) if path.is_dir() else [path]
+        found += sorted(filter(_is_shown, path.iterdir())) if path.is_dir() else [path]
     require(found, f"There are no images or videos in {paths[0]}.")
     return list(dict.fromkeys(found))
 
 
-def _is_media(path: Path) -> bool:
-    known = path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
-    return known and path.is_file() and not path.name.startswith(".")
+def _is_shown(path: Path) -> bool:
+    return is_media(path) and path.is_file() and not path.name.startswith(".")
 
 
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+def is_media(path: PathLike) -> bool:
+    return is_video(path) or os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
+
+
+def is_video(path: PathLike) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
 
 
 def output_names(paths: Sequence[Path]) -> list[str]:
     """A .jpg or .mp4 name for each file, numbered where two would be the same."""
     names: dict[str, str] = {}
     for path in paths:
-        suffix = ".mp4" if _is_video(path) else ".jpg"
+        suffix = ".mp4" if is_video(path) else ".jpg"
         options = (f"{path.stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
         name = next(option for option in options if option.lower() not in names)
         names[name.lower()] = name
@@ -51,26 +67,16 @@ def output_names(paths: Sequence[Path]) -> list[str]:
 def redraw(source: Path, target: Path, change: Change) -> None:
     """Write the image, or each frame of the video, as `change` returns it."""
     with replacing(target, target.suffix) as scratch:
-        if _is_video(source):
+        if is_video(source):
             _redraw_video(source, scratch, change)
         else:
-            Image.fromarray(change(_read_rgb(source))).save(scratch, quality=92)
-
-
-def _read_rgb(path: Path) -> np.ndarray:
-    import cv2
-
-    # Pillow, which Detectron2 reads with, turns a 16-bit image white.
-    image = cv2.imread(str(path), cv2.IMREAD_COLOR)
-    if image is None:
-        raise InputError(f"Can't read {path} as an image.")
-    return image[:, :, ::-1]
+            Image.fromarray(change(np.asarray(read_image(str(source))))).save(scratch, quality=92)
 
 
 def _redraw_video(source: Path, target: Path, change: Change) -> None:
     import cv2
 
-    reader = cv2.VideoCapture(str(source))
+    reader = open_video(str(source))
     more, frame = reader.read()
     require(more, f"Can't read {source} as a video.")
     codec, rate = cv2.VideoWriter.fourcc(*"mp4v"), reader.get(cv2.CAP_PROP_FPS)

@@ -38,7 +38,9 @@ def from_config(cfg: CfgNode, keys: Iterable[str]) -> Provenance:
     return json.loads(json.dumps({key: reduce(getattr, key.split("."), cfg) for key in keys}))
 
 
-def differences(fitted: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+def differences(
+    fitted: Mapping[str, Any], given: Mapping[str, Any], seed_matters: bool = False
+) -> list[str]:
     """Why a decision function that was fitted for one provenance does not fit another."""
     if fitted and not given:
         return ["these objects don't record the model and settings that made them"]
@@ -48,7 +50,7 @@ def differences(fitted: Mapping[str, Any], given: Mapping[str, Any]) -> list[str
     return [
         f"{key} was {fitted[key]!r} and is {given[key]!r}"
         for key in fitted
-        if key in given and key != SEED and fitted[key] != given[key]
+        if key in given and (seed_matters or key != SEED) and fitted[key] != given[key]
     ]
 
 

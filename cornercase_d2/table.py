@@ -1,8 +1,9 @@
 """The object table as a Parquet file. docs/object-table.md describes the format."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -39,30 +40,74 @@ def write_pieces(path: PathLike, pieces: Iterator[pa.Table], provenance: Provena
     )
     with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for piece in chain([first], pieces):
-            writer.write_table(piece)
+            # A piece from an earlier release may lack a column.
+            absent = {
+                x.name: pa.nulls(len(piece), x.type)
+                for x in schema
+                if x.name not in piece.schema.names
+            }
+            writer.write_table(with_columns(piece, absent).select(schema.names))
 
 
 def read_table(path: PathLike) -> tuple[pa.Table, Provenance]:
     """An object table from a file or a folder of parts, and its provenance (empty if lost)."""
+    with _opened(path) as (dataset, provenance):
+        return dataset.to_table(), provenance
+
+
+def read_provenance(path: PathLike) -> Provenance:
+    with _opened(path) as (_, provenance):
+        return provenance
+
+
+def read_pieces(
+    path: PathLike, columns: Iterable[str] | None = None, rows: int = 2**18
+) -> Iterator[pa.Table]:
+    """A table in one or more pieces, with those of the `columns` that it has."""
+    with _opened(path) as (dataset, _):
+        names = [x for x in dataset.schema.names if columns is None or x in columns]
+        empty = True
+        for part in dataset.files:
+            with pq.ParquetFile(part) as file:
+                # A reader of the whole file holds on to all that it has read.
+                for groups in _runs_of_groups(file.metadata, rows):
+                    for batch in file.iter_batches(rows, groups, names):
+                        empty = False
+                        yield pa.Table.from_batches([batch])
+        if empty:
+            yield dataset.schema.empty_table().select(names)
+
+
+def _runs_of_groups(metadata: pq.FileMetaData, rows: int) -> list[list[int]]:
+    sizes = [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
+    runs = groupby(range(len(sizes)), key=(np.cumsum(sizes) // rows).__getitem__)
+    return [list(run) for _, run in runs]
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[Any, Provenance]]:
+    import pyarrow.dataset
+
     require(Path(path).exists(), f"There is no table {path}.")
     require(
         not Path(path, "images.parquet").exists(),
         f"{path} holds several kinds of table. Name the objects.parquet in it.",
     )
     try:
-        dataset = pq.ParquetDataset(Path(path).resolve())
-        origins = [_provenance(part.physical_schema, path) for part in dataset.fragments]
+        dataset = pyarrow.dataset.dataset(Path(path).resolve(), partitioning="hive")
+        origins = [_provenance(part.physical_schema, path) for part in dataset.get_fragments()]
         require(origins, f"{path} holds no Parquet file.")
         require(
             all(origin == origins[0] for origin in origins),
             f"The parts in {path} were made by different models or settings.",
         )
-        table = dataset.read()
+        for name in ("image_id", "file_name"):
+            require(
+                name in dataset.schema.names, f"{path} is not an object table: it has no {name}."
+            )
+        yield dataset, origins[0]
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet table: {error}") from error
-    for name in ("image_id", "file_name"):
-        require(name in table.column_names, f"{path} is not an object table: it has no {name}.")
-    return table, origins[0]
 
 
 def _attributes(schema: pa.Schema) -> dict[str, Any]:
@@ -121,6 +166,17 @@ def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     return encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
 
 
+def positions_in(column: pa.ChunkedArray, positions: Mapping[str, int]) -> np.ndarray:
+    """Each row's entry in `positions`, by its value as text; -1 where there is none."""
+    found, codes = distinct_texts(column)
+    return np.array([*(positions.get(text, -1) for text in found), -1])[codes]
+
+
+def class_probabilities(table: pa.Table) -> np.ndarray:
+    """(N, K + 1)"""
+    return table["class_probs"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+
+
 def category_indices(table: pa.Table, column: str = "category") -> np.ndarray:
     """An index into `CATEGORIES` per row; -1 for null, and for all rows if the column is absent."""
     if column not in table.column_names:
@@ -156,5 +212,7 @@ def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """The table with these columns at its end, in place of any of the same names."""
     table = table.select([name for name in table.column_names if name not in columns])
     for name, values in columns.items():
-        table = table.append_column(name, pa.array(values))
+        table = table.append_column(
+            name, values if isinstance(values, pa.ChunkedArray) else pa.array(values)
+        )
     return table

@@ -7,13 +7,32 @@ from collections.abc import Sequence
 from uad_d2 import UADError
 
 from ..errors import InputError
-from . import categorize, demo, draw, fit, predict, train
+from . import (
+    categorize,
+    cycle,
+    demo,
+    draw,
+    export,
+    fit,
+    merge,
+    mine,
+    predict,
+    report,
+    select,
+    train,
+)
 from .shared import silence_false_alarms
 
 _COMMANDS = {
     "train": train,
     "fit": fit,
     "predict": predict,
+    "mine": mine,
+    "select": select,
+    "report": report,
+    "export": export,
+    "merge": merge,
+    "cycle": cycle,
     "categorize": categorize,
     "draw": draw,
     "demo": demo,
@@ -26,15 +45,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
-        text = module.__doc__
+        own, text = module.parser(), module.__doc__
         commands.add_parser(
-            name, help=text, description=text, parents=[module.parser()], add_help=False
+            name, help=text, description=text, epilog=own.epilog, parents=[own], add_help=False
         )
-    args = parser.parse_args(argv)
+    args, rest = parser.parse_known_args(argv)
+    if "takes_settings" in args and not any(word.startswith("--") for word in rest):
+        args.opts = rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     silence_false_alarms()
     try:
         _COMMANDS[args.command].run(args)
     except (InputError, UADError, OSError) as error:
         print(f"cornercase {args.command}: error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
     return 0

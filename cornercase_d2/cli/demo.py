@@ -1,9 +1,7 @@
 """Train a tiny model on generated street scenes, and show the corner cases that it finds."""
 
 import argparse
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+import shutil
 from pathlib import Path
 
 from detectron2.engine import CallbackHook
@@ -14,10 +12,17 @@ from .. import engine
 from ..config import SHIPPED_CONFIGS
 from ..data.scenes import write_scenes
 from ..decision import DecisionFunction, Scores
+from ..engine.logs import logging_to
 from ..errors import require
-from ..evaluation.summary import format_counts
+from ..mining.detector import Recipe
+from ..mining.inputs import Source
+from ..mining.mine import Options, mine
+from ..mining.outcome import REPORT, write_outcome
+from ..mining.run import Run
+from ..mining.selection import Rule
+from ..report.page import write_run_report
 from ..table import category_indices, read_table
-from .shared import add_import_flag
+from .shared import add_import_flag, add_settings
 
 _CONFIG = str(SHIPPED_CONFIGS / "demo.yaml")
 _LOG = "demo.log"
@@ -30,13 +35,11 @@ def parser() -> argparse.ArgumentParser:
         "--scenes", type=int, default=600, help="to train on, and as many to fit on (600)"
     )
     add_import_flag(parser)
-    parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
+    add_settings(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..report.pictures import draw_gallery, draw_scenes
-
     folder: Path = args.output
     require(args.scenes >= 3, "--scenes must be at least 3.")
     require(
@@ -60,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
 
     print("2/4 Training a tiny Mask R-CNN with dropout, and sampling it on new scenes", flush=True)
     seed_all_rng(cfg.SEED)
-    with _logging_to(folder / _LOG), tqdm(total=cfg.SOLVER.MAX_ITER, disable=None) as bar:
+    with logging_to(folder / _LOG), tqdm(total=cfg.SOLVER.MAX_ITER, disable=None) as bar:
         engine.train(cfg, hooks=[CallbackHook(after_step=lambda _: bar.update())])
 
     print("3/4 Fitting a decision function on those scenes", flush=True)
@@ -68,34 +71,17 @@ def run(args: argparse.Namespace) -> None:
     fitting = read_table(engine.inference_folder(cfg, "demo_val") / "objects.parquet")
     DecisionFunction.fit(*fitting).save(decision)
 
-    print("4/4 Judging the objects in unseen scenes", flush=True)
-    settings += ["DATASETS.TEST", ["demo_test"], "CORNER_CASE.DECISION", str(decision)]
+    print("4/4 Mining unseen scenes, and choosing a tenth of them to label", flush=True)
     settings += ["MODEL.WEIGHTS", str(folder / "model_final.pth"), "MODEL.DEVICE", cfg.MODEL.DEVICE]
-    with _logging_to(folder / _LOG):
-        figures = engine.evaluate(engine.load_config(_CONFIG, settings, args.imports))
-    table_file = engine.inference_folder(cfg, "demo_test") / "objects.parquet"
-    table, _ = read_table(table_file)
-    draw_scenes(table, folder / "scenes.png")
-    draw_gallery(table, folder / "corner_cases.png")
+    recipe = Recipe(_CONFIG, list(map(str, settings)), args.imports)
+    shutil.rmtree(folder / "mined", ignore_errors=True)
+    mined = Run(folder / "mined")
+    mine(mined, Source.of("demo_test"), recipe.load(), recipe, Options(decision))
+    notes = write_outcome(mined, Rule(budget=max(counts["demo_test"] // 10, 1)))
+    write_run_report(mined, folder / REPORT, None)
 
+    table, _ = read_table(mined.table("objects"))
     scores = Scores.of(category_indices(table), category_indices(table, "predicted"))
-    print(f"\nWhat the labels say:\n{format_counts(figures['corner_cases'])}")
-    print(f"\nThe verdicts, made without labels: {scores}")
-    print(f"\nPictures: {folder / 'corner_cases.png'} and {folder / 'scenes.png'}")
-    print(f"Object table: {table_file}")
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    """Send what Detectron2 logs and pycocotools prints to a file."""
-    logger = logging.getLogger("detectron2")
-    level = logger.level
-    with path.open("a", encoding="utf-8") as file, redirect_stdout(file):
-        handler = logging.StreamHandler(file)
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        try:
-            yield
-        finally:
-            logger.removeHandler(handler)
-            logger.setLevel(level)
+    print(f"\nThe verdicts, made without labels, against the labels: {scores}\n")
+    print("\n".join(notes))
+    print(f"\nOpen {folder / REPORT}. The tables and the selection are in {folder / 'mined'}.")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from detectron2.config import CfgNode
-from detectron2.data import MetadataCatalog
 from detectron2.engine import DefaultPredictor
 from detectron2.layers import nms
 from tqdm import tqdm
@@ -15,23 +14,21 @@ from uad_d2 import UAD
 
 from .. import engine
 from ..checkpoints import load_strictly
-from ..data.labels import Labels
+from ..data.class_names import of_config
 from ..engine.evaluators import builds
 from ..errors import require
 from ..media import find_media, output_names, redraw
-from .shared import add_import_flag
+from .shared import add_model_flags
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--config-file", required=True, metavar="FILE")
     parser.add_argument(
         "--input", type=Path, nargs="+", required=True, help="images, videos or folders of them"
     )
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--min-score", type=float, default=0.6, help="of a box to draw (0.6)")
-    add_import_flag(parser)
-    parser.add_argument("opts", nargs=argparse.REMAINDER, help="config settings: KEY VALUE ...")
+    add_model_flags(parser, required=True)
     return parser
 
 
@@ -58,7 +55,7 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
     # The predictor would load the weights without checking them.
     bare = cfg.clone()
     bare.merge_from_list(["MODEL.WEIGHTS", ""])
-    predictor, names = DefaultPredictor(bare), _class_names(cfg)
+    predictor, names = DefaultPredictor(bare), of_config(cfg, cfg.MODEL.UAD.NUM_CLASSES)
     load_strictly(predictor.model, cfg.MODEL.WEIGHTS)
 
     def annotate(image: np.ndarray) -> np.ndarray:
@@ -69,14 +66,3 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
         return draw_certainty(image, found, names)
 
     return annotate
-
-
-def _class_names(cfg: CfgNode) -> list[str] | None:
-    """Those of the config's first data set, if it has as many as the model."""
-    for dataset in (*cfg.DATASETS.TEST, *cfg.DATASETS.TRAIN)[:1]:
-        listed = dataset in (entry[0] for entry in cfg.DATASETS.COCO_JSON)
-        known = MetadataCatalog.get(dataset).get("thing_classes")
-        names = Labels(dataset).class_names if listed else known
-        if names and len(names) == cfg.MODEL.UAD.NUM_CLASSES:
-            return names
-    return None

@@ -2,8 +2,11 @@
 
 import argparse
 import warnings
+from typing import Any
 
 from detectron2.utils.file_io import PathManager
+
+from .. import engine
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +18,32 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="a module or .py file that registers data sets, heads or config keys; may be repeated",
     )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """`main` gives this the words that no flag took, so that they may follow a positional."""
+    parser.epilog = "Config settings come last, as KEY VALUE ..."
+    parser.set_defaults(opts=[], takes_settings=True)
+
+
+def add_model_flags(parser: argparse.ArgumentParser, **config_file: Any) -> None:
+    parser.add_argument("--config-file", metavar="FILE", **config_file)
+    add_import_flag(parser)
+    add_settings(parser)
+
+
+def add_rank_flags(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("ranks", "As in Detectron2. torchrun and srun need none.")
+    flags.add_argument("--num-gpus", type=int, default=1, help="ranks on this machine (1)")
+    flags.add_argument("--num-machines", type=int, default=1)
+    flags.add_argument("--machine-rank", type=int, default=0)
+    flags.add_argument("--dist-url", default="auto", help="tcp://host:port, for several machines")
+
+
+def load_experiment(args: argparse.Namespace) -> engine.Experiment:
+    # A spawned rank starts here.
+    silence_false_alarms()
+    return engine.load_experiment(args.config_file, args.opts, args.imports)
 
 
 def silence_false_alarms() -> None:

@@ -7,7 +7,7 @@ from detectron2.engine import default_argument_parser, default_setup
 from .. import engine
 from ..config import find_config
 from ..errors import require
-from .shared import add_import_flag, silence_false_alarms
+from .shared import add_import_flag, load_experiment
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,13 +19,7 @@ def parser() -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     require(args.config_file, "--config-file is required.")
     args.config_file = str(find_config(args.config_file))
-    engine.launch(_load, _run_rank, args)
-
-
-def _load(args: argparse.Namespace) -> engine.Experiment:
-    # A spawned rank starts here.
-    silence_false_alarms()
-    return engine.load_experiment(args.config_file, args.opts, args.imports)
+    engine.launch(load_experiment, _run_rank, args)
 
 
 def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:

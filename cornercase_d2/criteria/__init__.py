@@ -1,4 +1,4 @@
-"""The 26 uncertainty criteria of a cluster. docs/criteria.md defines them."""
+"""The 26 uncertainty criteria of a cluster. docs/method.md defines them."""
 
 from .compute import CRITERIA, cluster_criteria, compute_criteria
 from .groups import Groups

@@ -15,7 +15,7 @@ from ..boxes import as_array, as_boxes, centers, iou, sizes, to_cxcywh
 from ..errors import require
 from .densities import distances, iou_densities
 from .groups import Groups
-from .masks import MaskMeasures, band_height, measure_masks
+from .masks import MaskMeasures, band_height, mask_ious, measure_masks
 
 CRITERIA = (
     *("score_top_mean", "score_top_std", "score_2nd_mean", "score_2nd_std"),
@@ -96,13 +96,13 @@ def _mask_criteria(
     table = as_array(torch.cat([m.table for m in masks])) if masks else np.zeros((0, 6))
     last_rows = np.cumsum(groups.sizes + 1) - 1
     each, mean = np.delete(table, last_rows, axis=0), table[last_rows]
-    areas, shared, mean_mask_areas = each[:, 4], each[:, 5], mean[:, 4]
+    areas, mean_mask_areas = each[:, 4], mean[:, 4]
 
     points = np.tile(centers(mean_boxes), 2)
     boxes = np.where(areas[:, None] > 0, each[:, :4], groups.expand(points))
     mean_mask_boxes = np.where(mean_mask_areas[:, None] > 0, mean[:, :4], points)
     scale = _scale(np.where(mean_mask_areas[:, None] > 0, mean_mask_boxes, mean_boxes))
-    ious = shared / np.maximum(areas + groups.expand(mean_mask_areas) - shared, 1)
+    ious = mask_ious(each, groups.expand(mean))
     return [
         groups.std(to_cxcywh(boxes), about=to_cxcywh(mean_mask_boxes)) / scale,
         groups.mean(ious),

@@ -7,6 +7,7 @@ Shape letters:
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,3 +50,8 @@ def _extent(counts: Tensor, offset: int) -> tuple[Tensor, Tensor]:
     """The first non-zero position in each row, and one past the last."""
     filled = (counts > 0).byte()
     return offset + filled.argmax(1), offset + filled.shape[1] - filled.flip(1).argmax(1)
+
+
+def mask_ious(each: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Each mask's IoU with its mean mask, from their rows of `MaskMeasures.table`."""
+    return each[:, 5] / np.maximum(each[:, 4] + mean[..., 4] - each[:, 5], 1)

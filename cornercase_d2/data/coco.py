@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 from detectron2.structures import BoxMode
@@ -33,7 +33,10 @@ class CocoFile:
         class_names, category_ids: in the order of the ids.
     """
 
-    def __init__(self, path: PathLike, image_root: PathLike = "") -> None:
+    def __init__(
+        self, path: PathLike, image_root: PathLike = "", labelled: Collection[Any] | None = None
+    ) -> None:
+        """`labelled` holds the ids of the only images whose annotations are looked at."""
         self._image_root = os.fspath(image_root)
         self._classes: dict[str, int] = {}
         self._images: dict[str, Record] = {}
@@ -46,7 +49,11 @@ class CocoFile:
             self._read_categories(path, document.get("categories") or [])
             self.records = list(each_entry(path, "images", document["images"], self._add_image))
             if document.get("annotations") is not None:
-                self._read_annotations(path, document["annotations"])
+                entries = document["annotations"]
+                if labelled is not None:
+                    wanted = set(map(id_text, labelled))
+                    entries = [x for x in entries if id_text(x.get("image_id")) in wanted]
+                self._read_annotations(path, entries)
         if not all(isinstance(record["image_id"], int) for record in self.records):
             for record in self.records:
                 record["image_id"] = str(record["image_id"])
@@ -67,7 +74,7 @@ class CocoFile:
     def _add_image(self, entry: Record) -> Record:
         image_id = _whole(entry["id"])
         require(str(image_id) not in self._images, "an earlier image has its id. Give each its own")
-        file_name = _locate(self._image_root, entry["file_name"])
+        file_name = locate(self._image_root, entry["file_name"])
         stated = entry.get("height") and entry.get("width")
         height, width = (entry["height"], entry["width"]) if stated else upright_size(file_name)
         record = {"image_id": image_id, "file_name": file_name}
@@ -123,7 +130,7 @@ def each_entry(
 
 
 def _look_up(known: dict[str, T], entry: Record, key: str, listing: str) -> T:
-    found = known.get(str(_whole(entry[key])))
+    found = known.get(id_text(entry[key]))
     if found is None:
         raise InputError(
             f'its {key} {entry[key]!r} is not in the data set\'s "{listing}". '
@@ -132,12 +139,17 @@ def _look_up(known: dict[str, T], entry: Record, key: str, listing: str) -> T:
     return found
 
 
+def id_text(value: Any) -> str:
+    return str(_whole(value))
+
+
 def _whole(value: Any) -> Any:
     """An id that went through a spreadsheet or pandas may have become 7.0."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _locate(root: str, name: str) -> str:
+def locate(root: str, name: str) -> str:
+    """The path of a file whose name may have been written on another system."""
     name = name.replace("\\", "/")
     if name.isascii():
         return os.path.join(root, name)

@@ -7,6 +7,7 @@ from detectron2.utils.file_io import PathManager
 from PIL import ExifTags, Image
 
 from ..errors import InputError
+from ..pixels import split_frame
 from .records import Record
 
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -18,11 +19,13 @@ def fingerprint(file_name: str) -> int | None:
 
     Names won't do: copies are renamed, and every drive has its own 000001.jpg.
     """
+    path, frame = split_frame(file_name)
     try:
-        with PathManager.open(file_name, "rb") as file:
+        with PathManager.open(path, "rb") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(size - _SAMPLE_BYTES, 0) // 2)
-            digest = hashlib.sha256(f"{size}:".encode() + file.read(_SAMPLE_BYTES)).digest()
+            start = f"{size}:" if frame is None else f"{size}:{frame}:"
+            digest = hashlib.sha256(start.encode() + file.read(_SAMPLE_BYTES)).digest()
     except OSError:
         return None
     return int.from_bytes(digest[:8], "little", signed=True)

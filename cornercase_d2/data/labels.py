@@ -78,6 +78,9 @@ class Labels:
         )
         return positions
 
+    def drive_of(self, image_id: Any) -> str | None:
+        return self.drives[self.positions[image_id]] if self.drives else None
+
     def require_classes(self, count: int) -> None:
         names = self.class_names
         if names is not None and len(names) != count:

@@ -1,8 +1,9 @@
 """Register the data sets that a config lists, and nuImages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog
@@ -47,6 +48,20 @@ def register_hold_out(name: str, share: float = 0.1, seed: int = 0) -> None:
         _register(f"{name}_{part}", _PartLoader(name, part, share, seed))
 
 
+def register_subset(name: str, source: str, image_ids: frozenset[Any]) -> None:
+    _register(name, _SubsetLoader(name, source, image_ids))
+
+
+def records_of(name: str, labelled: Collection[Any]) -> list[Record]:
+    """A data set's records, with the annotations of the `labelled` image ids only."""
+    loader = DatasetCatalog[name] if name in DatasetCatalog else None  # noqa: SIM401
+    records = loader(labelled) if isinstance(loader, _CocoLoader) else Labels(name).records
+    return [
+        x if x["image_id"] in labelled else {k: v for k, v in x.items() if k != "annotations"}
+        for x in records
+    ]
+
+
 def _register(name: str, loader: Callable[[], list[Record]]) -> None:
     if name not in DatasetCatalog:
         DatasetCatalog.register(name, loader)
@@ -62,10 +77,24 @@ class _CocoLoader:
     json_file: str
     image_root: str
 
-    def __call__(self) -> list[Record]:
-        file = CocoFile(self.json_file, self.image_root)
+    def __call__(self, labelled: Collection[Any] | None = None) -> list[Record]:
+        file = CocoFile(self.json_file, self.image_root, labelled)
         _describe(self.name, file.class_names, file.category_ids)
         return file.records
+
+
+@dataclass(frozen=True)
+class _SubsetLoader:
+    name: str
+    source: str
+    image_ids: frozenset[Any]
+
+    def __call__(self) -> list[Record]:
+        records = records_of(self.source, self.image_ids)
+        metadata = MetadataCatalog.get(self.source)
+        ids = metadata.get("thing_dataset_id_to_contiguous_id")
+        _describe(self.name, metadata.get("thing_classes"), ids and sorted(ids, key=ids.get))
+        return [record for record in records if record["image_id"] in self.image_ids]
 
 
 @dataclass(frozen=True)

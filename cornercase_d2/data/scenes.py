@@ -14,6 +14,7 @@ from .shapes import CLUTTER, OBJECTS, Shape
 HEIGHT, WIDTH = 160, 320
 _HORIZON = 62
 _MIN_VISIBLE_SHARE = 0.25
+_FOG_SHARE = 1 / 3
 _FOG = np.array([205, 208, 212])
 _PAINTS = {"dark": (28, 28, 34), "glass": (170, 205, 225), "skin": (215, 165, 130)}
 
@@ -70,15 +71,17 @@ class _Canvas:
         self.owner[covered], self.distance[covered] = number, distance
         return int(covered.sum())
 
-    def photograph(self) -> np.ndarray:
-        """The picture with sensor noise and, one time in three, fog."""
-        density = self.rng.uniform(1.0, 2.4) * (self.rng.random() < 1 / 3)
+    def photograph(self, fog_share: float) -> np.ndarray:
+        """The picture with sensor noise and, with that probability, fog."""
+        density = self.rng.uniform(1.0, 2.4) * (self.rng.random() < fog_share)
         clear = np.exp(-density * (0.2 + self.distance))[..., None]
         pixels = np.asarray(self.picture) * clear + _FOG * (1 - clear)
         return np.clip(pixels + self.rng.normal(0, 3, clear.shape), 0, 255).astype(np.uint8)
 
 
-def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
+def draw_scene(
+    rng: np.random.Generator, fog_share: float = _FOG_SHARE
+) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
     """An RGB image, and each object's index in `OBJECTS` with the mask of its visible part."""
     canvas, shapes = _Canvas(rng), [*OBJECTS.values(), *CLUTTER]
     kinds = rng.permutation(
@@ -95,16 +98,18 @@ def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[int, np
         for kind, mask, area in zip(kinds, masks, areas, strict=True)
         if kind < len(OBJECTS) and mask.sum() > _MIN_VISIBLE_SHARE * area
     ]
-    return canvas.photograph(), objects
+    return canvas.photograph(fog_share), objects
 
 
-def write_scenes(folder: Path, name: str, count: int, seed: int) -> list[str]:
+def write_scenes(
+    folder: Path, name: str, count: int, seed: int, fog_share: float = _FOG_SHARE
+) -> list[str]:
     """Write `name`.json and its images, and return the entry for `DATASETS.COCO_JSON`."""
     (folder / name).mkdir(parents=True, exist_ok=True)
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for index in range(count):
-        pixels, objects = draw_scene(np.random.default_rng([seed, index]))
+        pixels, objects = draw_scene(np.random.default_rng([seed, index]), fog_share)
         image = {"id": index + 1, "file_name": f"{index:04}.jpg", "height": HEIGHT, "width": WIDTH}
         Image.fromarray(pixels).save(folder / name / str(image["file_name"]), quality=92)
         images.append(image)

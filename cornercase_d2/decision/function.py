@@ -13,7 +13,7 @@ from ..categories import CATEGORIES
 from ..criteria import CRITERIA
 from ..errors import InputError, require
 from ..features import Columns
-from ..files import PathLike, replacing
+from ..files import PathLike, write_json
 from ..provenance import Provenance
 from ..table import (
     INTERVAL_COLUMNS,
@@ -133,8 +133,7 @@ class DecisionFunction:
             "model": self.model and self.model.state,
             "intervals": self.intervals and self.intervals.state,
         }
-        with replacing(path) as scratch:
-            scratch.write_text(json.dumps(document), encoding="utf-8")
+        write_json(path, document)
 
     @classmethod
     def load(cls, path: PathLike) -> DecisionFunction:

@@ -109,6 +109,10 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
             return instantiate(lazy.dataloader.train)
 
         @classmethod
+        def build_test_mapper(cls, cfg: CfgNode) -> Any:
+            return instantiate(lazy.dataloader.test.mapper)
+
+        @classmethod
         def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Any:
             return instantiate(lazy.dataloader.test)
 

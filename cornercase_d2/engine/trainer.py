@@ -92,11 +92,15 @@ class Trainer(DefaultTrainer):
         return build_detection_train_loader(cfg, MixedMaskMapper(cfg, True), dataset=records)
 
     @classmethod
+    def build_test_mapper(cls, cfg: CfgNode) -> DatasetMapper:
+        return DatasetMapper(cfg, False)
+
+    @classmethod
     def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Any:
         if cfg.MODEL.LOAD_PROPOSALS:
             return super().build_test_loader(cfg, dataset_name)
         records = _shared_records([dataset_name], filter_empty=False)
-        mapper, workers = DatasetMapper(cfg, False), cfg.DATALOADER.NUM_WORKERS
+        mapper, workers = cls.build_test_mapper(cfg), cfg.DATALOADER.NUM_WORKERS
         return build_detection_test_loader(records, mapper=mapper, num_workers=workers)
 
     @classmethod

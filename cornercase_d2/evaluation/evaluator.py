@@ -18,7 +18,6 @@ from ..errors import require
 from ..files import PathLike
 from ..table import write_pieces
 from .average_precision import match_image
-from .found import Found
 from .judging import Judge, Judgement
 from .parts import Part, drain_all, gather
 from .rows import image_row, missed_rows, object_rows
@@ -72,7 +71,7 @@ class CornerCaseEvaluator(DatasetEvaluator):
         for image, output in zip(inputs, outputs, strict=True):
             position, trained_on = self._positions[image["image_id"]], output.get("trained_on")
             record = self._labels.records[position]
-            record["drive"] = self._labels.drives and self._labels.drives[position]
+            record["drive"] = self._labels.drive_of(image["image_id"])
             file_name = self._labels.file_names[position]
             record["image_hash"] = fingerprint(file_name)
             record["in_training"] = trained_on and trained_on.holds(file_name)
@@ -100,11 +99,10 @@ class CornerCaseEvaluator(DatasetEvaluator):
         return names
 
     def _judge_image(self, record: Record, instances: Instances) -> Judgement:
-        found = Found.of(instances, with_masks=self._labels.has_masks)
-        truth = self._labels.truth(record, found.image_size)
-        if truth is None:
-            return Judgement.without_labels(found)
-        judgement = self._judge(found, truth, record.get("file_name", ""))
+        found, judgement = self._judge.image(self._labels, record, instances)
+        truth = judgement.truth
+        if not judgement.overlaps:
+            return judgement
         kinds = ["bbox"] if found.masks is None else ["bbox", "segm"]
         self._tally.matches.append({x: match_image(found, truth, x, only_ap50=True) for x in kinds})
         return judgement

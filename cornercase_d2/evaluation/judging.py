@@ -9,10 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from detectron2.config import CfgNode
+from detectron2.structures import Instances
 
 from .. import provenance
 from ..categories import FP, check_thresholds, match
-from ..data.labels import GroundTruth
+from ..config import with_defaults
+from ..data.labels import GroundTruth, Labels
+from ..data.records import Record
 from ..errors import require
 from .found import Found
 from .overlaps import box_overlaps, mask_overlaps
@@ -60,6 +64,21 @@ class Judge:
             f"CORNER_CASE.IOU_TYPE must be box or mask, not {self.iou_type!r}.",
         )
         check_thresholds(self.tp_iou, self.min_iou)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> Judge:
+        node = with_defaults(cfg).CORNER_CASE
+        return cls(node.IOU_TYPE, node.TP_IOU, node.MIN_IOU)
+
+    def image(
+        self, labels: Labels, record: Record, instances: Instances
+    ) -> tuple[Found, Judgement]:
+        """For predictions on the CPU. An image without labels gets no categories."""
+        found = Found.of(instances, with_masks=labels.has_masks)
+        truth = labels.truth(record, found.image_size)
+        if truth is None:
+            return found, Judgement.without_labels(found)
+        return found, self(found, truth, record.get("file_name", ""))
 
     def provenance(self) -> provenance.Provenance:
         return {

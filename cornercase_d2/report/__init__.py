@@ -1,1 +1,1 @@
-"""Pictures of what an object table holds."""
+"""Pages that show what an object table holds."""

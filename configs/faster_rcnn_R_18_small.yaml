@@ -1,0 +1,45 @@
+# A small model and a short schedule for a CPU. Give it your data sets and NUM_CLASSES.
+VERSION: 2
+MODEL:
+  META_ARCHITECTURE: MCDropoutRCNN
+  # python tools/convert_timm.py timm/resnet18.a1_in1k output/resnet18.pth
+  WEIGHTS: output/resnet18.pth
+  PIXEL_MEAN: [123.675, 116.280, 103.530]
+  PIXEL_STD: [58.395, 57.120, 57.375]
+  BACKBONE: {NAME: build_resnet_fpn_backbone, FREEZE_AT: 5}
+  RESNETS: {DEPTH: 18, RES2_OUT_CHANNELS: 64, STRIDE_IN_1X1: False, OUT_FEATURES: [res3, res4, res5]}
+  FPN: {IN_FEATURES: [res3, res4, res5], OUT_CHANNELS: 64, NORM: GN}
+  ANCHOR_GENERATOR: {SIZES: [[20, 36], [56, 88], [128, 192]]}
+  RPN:
+    IN_FEATURES: [p3, p4, p5]
+    BATCH_SIZE_PER_IMAGE: 128
+    PRE_NMS_TOPK_TRAIN: 100
+    POST_NMS_TOPK_TRAIN: 100
+    PRE_NMS_TOPK_TEST: 100
+    POST_NMS_TOPK_TEST: 100
+  ROI_HEADS: {NAME: StandardROIHeads, IN_FEATURES: [p4], BATCH_SIZE_PER_IMAGE: 40}
+  ROI_BOX_HEAD:
+    NAME: FastRCNNConvFCHead
+    NUM_FC: 2
+    FC_DIM: 256
+    POOLER_RESOLUTION: 4
+    POOLER_SAMPLING_RATIO: 2
+    CLS_AGNOSTIC_BBOX_REG: True
+CORNER_CASE:
+  SCORE_THRESH: 0.15
+INPUT:
+  FORMAT: RGB
+  MIN_SIZE_TRAIN: [160, 192, 224]
+  MAX_SIZE_TRAIN: 288
+  MIN_SIZE_TEST: 224
+  MAX_SIZE_TEST: 320
+DATALOADER:
+  NUM_WORKERS: 0
+SOLVER:
+  IMS_PER_BATCH: 4
+  BASE_LR: 0.015
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  WARMUP_ITERS: 100
+  MAX_ITER: 2400
+  AMP: {ENABLED: True}
+OUTPUT_DIR: output/faster_rcnn_R_18_small

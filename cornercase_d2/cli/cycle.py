@@ -1,0 +1,62 @@
+"""Train, mine the next images, add the chosen ones to the training set, and repeat."""
+
+import argparse
+from pathlib import Path
+
+from tabulate import tabulate
+
+from .. import engine
+from ..cycle.loop import Cycles, Plan
+from ..engine.logs import say
+from ..engine.team import holding
+from ..errors import require
+from ..mining.detector import Recipe
+from .choosing import add_every_flag, add_rule_flags, rule_of
+from .shared import add_model_flags, add_rank_flags, load_experiment
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--cycles", type=int, default=Plan.cycles, help=f"({Plan.cycles})")
+    parser.add_argument(
+        "--fit-on",
+        metavar="NAME",
+        help="the data set for decision functions (a held-out tenth of the training set)",
+    )
+    parser.add_argument(
+        "--pool", metavar="INPUT", help="unlabelled images to mine; stops for their labels"
+    )
+    parser.add_argument(
+        "--stop-for-labels", action="store_true", help="export each selection and wait for labels"
+    )
+    parser.add_argument(
+        "--no-baselines", action="store_true", help="skip the random choice and all the data"
+    )
+    add_every_flag(parser)
+    add_rule_flags(parser)
+    add_rank_flags(parser)
+    add_model_flags(parser, required=True)
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    require(not args.config_file.endswith(".py"), "cycle reads YAML, not a LazyConfig.")
+    engine.launch(load_experiment, _run_rank, args)
+
+
+def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
+    plan = Plan(
+        rule_of(args), args.cycles, args.fit_on, args.pool, args.stop_for_labels, args.every
+    )
+    recipe = Recipe(args.config_file, args.opts, args.imports)
+    cycles = Cycles(args.output, experiment.cfg, recipe, plan)
+    with holding(cycles.state.locked()):
+        awaited = cycles.run(baselines=not args.no_baselines)
+    say(f"\n{tabulate(cycles.results, 'keys', 'pipe', floatfmt='.2f')}\n")
+    say(f"Wrote {cycles.folder / 'cycles.csv'} and {cycles.folder / 'cycles.png'}.")
+    if awaited is not None:
+        say(
+            f"Have {awaited.with_name('to_label')} labelled, save the COCO file as {awaited}, "
+            "and run this command again."
+        )

@@ -1,0 +1,51 @@
+"""Write a run's selection as a bundle for CVAT or FiftyOne, or a table as CSV."""
+
+import argparse
+import codecs
+from pathlib import Path
+
+from ..errors import require
+from ..files import read_lines, require_replaceable
+from ..labelling.bundle import export_bundle
+from ..labelling.spreadsheet import write_csv
+from ..mining.outcome import SELECTED
+from ..mining.recall import rows_of
+from ..mining.run import Run
+from ..table import read_pieces
+from .shared import add_settings
+
+_SPREADSHEET_ROWS = 2**20 - 1
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("source", type=Path, help="the output of mine or, for CSV, any table")
+    parser.add_argument(
+        "--output", type=Path, required=True, help="a new folder, a new .zip, or a .csv file"
+    )
+    parser.add_argument("--selected", action="store_true", help="CSV of the selected images only")
+    add_settings(parser)
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.output.suffix.lower() == ".csv":
+        _export_table(args)
+        return
+    mined = Run.finished(args.source)
+    with mined.state.locked():
+        images, objects = export_bundle(mined, args.output, tuple(args.opts))
+    print(f"Wrote {images} images with {objects} pre-labels to {args.output}.")
+
+
+def _export_table(args: argparse.Namespace) -> None:
+    require_replaceable(args.output, codecs.BOM_UTF8 + b'"image_id","', "a table from this command")
+    is_run = (args.source / "objects.parquet").exists()
+    require(is_run or not args.selected, "--selected needs the folder that mine wrote.")
+    table = args.source / "objects.parquet" if is_run else args.source
+    if args.selected:
+        rows = write_csv(args.output, iter([rows_of(table, read_lines(args.source / SELECTED))]))
+    else:
+        rows = write_csv(args.output, read_pieces(table, rows=2**16))
+    note = " That is more than a spreadsheet shows; see --selected." * (rows > _SPREADSHEET_ROWS)
+    print(f"Wrote {rows} rows to {args.output}.{note}")

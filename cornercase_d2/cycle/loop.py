@@ -1,0 +1,178 @@
+"""Run the cycles and their baselines, from wherever an earlier start got to."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode
+
+from .. import engine
+from ..data.labels import Labels
+from ..data.registration import register_coco
+from ..engine.evaluators import samples
+from ..engine.logs import say
+from ..engine.team import on_first
+from ..errors import require
+from ..files import read_lines
+from ..labelling.bundle import export_bundle
+from ..labelling.merging import merge_into_empty
+from ..mining.detector import Recipe
+from ..mining.inputs import DEFAULT_EVERY, Source
+from ..mining.mine import Options
+from ..mining.outcome import SELECTED, write_outcome
+from ..mining.run import Run
+from ..mining.selection import Rule
+from ..state import StateFile
+from .pool import TrainingSet, at_random, split_pool
+from .results import ALL_DATA, CORNER_CASES, RANDOM, write_results
+from .steps import Step
+
+# These change how fast a model trains, and not what it learns.
+_FREE_SETTINGS = (
+    "MODEL.DEVICE",
+    "OUTPUT_DIR",
+    "DATALOADER.NUM_WORKERS",
+    "SOLVER.CHECKPOINT_PERIOD",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """
+    Attributes:
+        fit_on: the data set for decision functions; None holds out a tenth of the training set.
+        pool: unlabelled input to mine; None splits the training set, whose labels then stand in
+            for labellers unless `stop_for_labels` is set.
+    """
+
+    rule: Rule
+    cycles: int = 4
+    fit_on: str | None = None
+    pool: str | None = None
+    stop_for_labels: bool = False
+    every: int = DEFAULT_EVERY
+
+
+class Cycles:
+    def __init__(self, folder: Path, cfg: CfgNode, recipe: Recipe, plan: Plan) -> None:
+        require(plan.cycles >= 2, f"--cycles must be at least 2, not {plan.cycles}.")
+        require(len(cfg.DATASETS.TEST) == 1, "DATASETS.TEST must name one data set.")
+        require(samples(cfg), "Set MODEL.META_ARCHITECTURE to MCDropoutRCNN, NMSOffRCNN or UAD.")
+        require(
+            not cfg.CORNER_CASE.DECISION, "Each cycle fits its own CORNER_CASE.DECISION. Unset it."
+        )
+        require(plan.fit_on not in cfg.DATASETS.TRAIN, "--fit-on must not be the training set.")
+        self.folder, self._recipe, self._plan = folder.resolve(), recipe, plan
+        self.state = StateFile(self.folder / "cycle.json", "cornercase training cycles")
+        self._cfg = cfg.clone()
+        # An image that a labeller found empty teaches what is not an object.
+        self._cfg.merge_from_list(["DATALOADER.FILTER_EMPTY_ANNOTATIONS", False])
+        self._seed, self._set = max(cfg.SEED, 0), TrainingSet(cfg)
+        held = [] if plan.fit_on else self._set.hold_out(self._seed)
+        self._fit_on = plan.fit_on or self._set.register(held)
+        self._all = sorted(self._set.ids.keys() - set(held))
+        if plan.pool is None:
+            self._parts, self._ids = (
+                self._set.split(self._all, plan.cycles, self._seed),
+                self._set.ids,
+            )
+        else:
+            source = Source.of(plan.pool, self.folder)
+            self._parts = [self._all, *split_pool(source, plan.cycles - 1, self._seed)]
+            self._ids = source.files
+        self._check_datasets()
+        self._results: list[dict[str, Any]] = []
+
+    def _check_datasets(self) -> None:
+        cfg = self._cfg.clone()
+        cfg.merge_from_list(["DATASETS.TEST", [*cfg.DATASETS.TEST, self._fit_on]])
+        engine.check_evaluation(cfg)
+        for name in cfg.DATASETS.TEST:
+            labels = Labels(name)
+            require(labels.labelled, f"The data set {name!r} needs labels.")
+        self._classes = labels.class_names
+        self._plan.rule.check(True, self._classes)
+
+    def run(self, baselines: bool) -> Path | None:
+        """Return the labels file that it waits for, if any. The caller holds the lock."""
+        on_first(self._claim)
+        plan, files, returned = self._plan, list(self._parts[0]), list[str]()
+        real, sizes = plan.stop_for_labels or plan.pool is not None, []
+        for number in range(1, plan.cycles + 1):
+            step = self._model(CORNER_CASES, number, [self._set.register(files), *returned])
+            if number == plan.cycles:
+                break
+            chosen = self._choose(step, self._parts[number], with_report=real)
+            sizes.append(len(chosen))
+            if not real:
+                files += chosen
+            elif chosen:
+                if (name := self._collect_labels(step)) is None:
+                    return step.folder / "labels.json"
+                returned.append(name)
+        if baselines and not real:
+            self._baselines(sizes)
+        return None
+
+    def _claim(self) -> None:
+        cfg = self._cfg.clone()
+        settings = yaml.safe_load(cfg.dump())
+        for *parents, key in (name.split(".") for name in _FREE_SETTINGS):
+            (settings[parents[0]] if parents else settings).pop(key)
+        parts = hashlib.sha256(repr(self._parts).encode()).hexdigest()[:12]
+        identity = {
+            "config": settings,
+            "plan": asdict(self._plan),
+            "the digest of the images": parts,
+        }
+        self.state.claim(identity, ["cycle_1", "cycles.csv", "cycles.png"])
+
+    def _model(self, arm: str, number: int, datasets: list[str]) -> Step:
+        name = {CORNER_CASES: f"cycle_{number}", RANDOM: f"random_{number}", ALL_DATA: "all_data"}
+        step = Step(self.folder / name[arm], self._cfg, self._recipe)
+        self._results.append({"choice": arm, "cycle": number, **step.train_and_test(datasets)})
+        on_first(lambda: write_results(self.folder, self._results))
+        return step
+
+    def _choose(self, step: Step, part: list[str], with_report: bool) -> list[str]:
+        path = step.folder / "mined" / SELECTED
+        if on_first(lambda: not path.exists()):
+            options = Options(step.fit(self._fit_on), every=self._plan.every)
+            run = step.mine({file: self._ids[file] for file in part}, options)
+            rule = self._plan.rule
+            say(on_first(lambda: write_outcome(run, rule, with_report=with_report))[0])
+        return on_first(lambda: read_lines(path))
+
+    def _collect_labels(self, step: Step) -> str | None:
+        """The name of the data set that the labellers returned, once they have."""
+        bundle, merged = step.folder / "to_label", step.folder / "labelled.json"
+
+        def collect() -> bool:
+            if not bundle.exists():
+                export_bundle(Run.finished(step.folder / "mined"), bundle)
+            if not merged.exists() and (step.folder / "labels.json").exists():
+                names = self._classes or []
+                say(str(merge_into_empty(names, step.folder / "labels.json", bundle, merged)))
+            return merged.exists()
+
+        if not on_first(collect):
+            return None
+        name = f"{self._set.name}_{step.folder.name}"
+        register_coco(name, merged, step.folder)
+        return name
+
+    def _baselines(self, sizes: list[int]) -> None:
+        self._results.append({**self._results[0], "choice": RANDOM})
+        files = list(self._parts[0])
+        for number, (part, size) in enumerate(zip(self._parts[1:], sizes, strict=True), start=2):
+            files += at_random(part, size, [self._seed, number])
+            self._model(RANDOM, number, [self._set.register(files)])
+        self._model(ALL_DATA, self._plan.cycles, [self._set.register(self._all)])
+
+    @property
+    def results(self) -> list[dict[str, Any]]:
+        return self._results

@@ -1,0 +1,94 @@
+"""The steps of a cycle. Each keeps its result in a folder, and is skipped once that is whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from detectron2.utils.env import seed_all_rng
+
+from .. import engine
+from ..categories import CATEGORY_KEYS, CORNER_CASES
+from ..data.labels import Labels
+from ..decision import DecisionFunction
+from ..engine.logs import logging_to, say
+from ..engine.team import on_first
+from ..files import read_json, write_json
+from ..mining.detector import Recipe
+from ..mining.inputs import Source
+from ..mining.mine import Options, mine
+from ..mining.run import Run
+from ..table import read_table
+
+
+class Step:
+    """One model: its training, its figures, its decision function and its mining run."""
+
+    def __init__(self, folder: Path, cfg: CfgNode, recipe: Recipe) -> None:
+        self.folder, self._cfg, self._recipe = folder, cfg, recipe
+        self._weights = folder / "model_final.pth"
+        self._log = folder / f"log{f'.rank{comm.get_rank()}' * bool(comm.get_rank())}.txt"
+
+    def _config(self, *settings: Any) -> CfgNode:
+        cfg = self._cfg.clone()
+        cfg.merge_from_list(["OUTPUT_DIR", str(self.folder), *settings])
+        return cfg
+
+    def _lacks(self, path: Path) -> bool:
+        return on_first(lambda: not path.exists())
+
+    def train_and_test(self, datasets: Sequence[str]) -> dict[str, float]:
+        """Every model starts from the config's weights and gets the config's schedule."""
+        path = self.folder / "figures.json"
+        if self._lacks(path):
+            images = sum(len(Labels(name).records) for name in datasets)
+            if self._lacks(self._weights):
+                say(f"{self.folder.name}: training on {images} images; the log is {self._log}")
+                cfg = self._config("DATASETS.TRAIN", list(datasets), "DATASETS.TEST", [])
+                engine.check_training(cfg, resume=True)
+                seed_all_rng(max(cfg.SEED, 0) + comm.get_rank())
+                with logging_to(self._log):
+                    engine.train(cfg, resume=True)
+            results = self._evaluate(self._cfg.DATASETS.TEST[0])
+            on_first(lambda: write_json(path, {"images": images, **_figures(results)}))
+        figures: dict[str, float] = on_first(lambda: read_json(path))
+        return figures
+
+    def _evaluate(self, dataset: str) -> dict[str, Any]:
+        settings = ("DATASETS.TRAIN", [], "DATASETS.TEST", [dataset])
+        with logging_to(self._log):
+            return engine.evaluate(self._config("MODEL.WEIGHTS", str(self._weights), *settings))
+
+    def fit(self, dataset: str) -> Path:
+        path = self.folder / "decision.json"
+        if self._lacks(path):
+            self._evaluate(dataset)
+            table = engine.inference_folder(self._config(), dataset) / "objects.parquet"
+            on_first(lambda: DecisionFunction.fit(*read_table(table)).save(path))
+        return path
+
+    def mine(self, files: dict[str, Any], options: Options) -> Run:
+        say(f"{self.folder.name}: mining {len(files)} files")
+        recipe = self._recipe.with_opts(["MODEL.WEIGHTS", str(self._weights)])
+        run = Run(self.folder / "mined")
+        mine(run, Source("the next part of the pool", files), recipe.load(), recipe, options)
+        return run
+
+
+def _figures(results: dict[str, Any]) -> dict[str, float]:
+    """In percent: AP, the shares of the predictions, and the share of objects that are missed."""
+    counts = results["corner_cases"]
+    keys = [CATEGORY_KEYS[index] for index in CORNER_CASES]
+    objects = counts["tp"] + sum(counts[key] for key in keys) + counts["fn"]
+    precision = results.get("bbox", {}).get("AP", math.nan)
+    return {
+        # A model that finds nothing has no AP in COCO's code.
+        "AP": 0.0 if math.isnan(precision) else precision,
+        "TP": counts["tp_share"],
+        "corner_cases": sum(counts[f"{key}_share"] for key in keys),
+        "FN": 100 * counts["fn"] / max(objects, 1),
+    }

@@ -1,0 +1,31 @@
+"""Keep Detectron2's log out of the way of a command that runs many steps."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+from detectron2.utils import comm
+
+
+def say(text: str) -> None:
+    """Print once, however many ranks there are."""
+    if comm.is_main_process():
+        print(text, flush=True)
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """Send what Detectron2 logs and pycocotools prints to a file."""
+    logger = logging.getLogger("detectron2")
+    level = logger.level
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file, redirect_stdout(file):
+        handler = logging.StreamHandler(file)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)

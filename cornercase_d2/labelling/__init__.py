@@ -1,0 +1,1 @@
+"""To the labellers and back."""

@@ -1,0 +1,56 @@
+"""Describe the images that are labelled already, so that a selection can leave them out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from ..data.images import fingerprint
+from ..embedding import EMBEDDING_SIZE, embedding_column, unit_vectors
+from ..errors import InputError
+from ..table import write_table
+from .inputs import Item, Source
+from .run import Run
+from .selection import Excluded
+
+_COLUMNS = ["file_name", "stamp", "image_hash", "embedding"]
+
+
+def describe_labelled(run: Run, inputs: Sequence[str], opts: Sequence[str] = ()) -> Excluded:
+    """`inputs` are of the kinds that can be mined. The model sees each new image once."""
+    every = run.state.read()["identity"]["--every"]
+    items = [item for given in inputs for item in Source.of(given).items(every, {})]
+    paths = [run.table(name) for name in ("images", "labelled") if run.table(name).exists()]
+    tables = [pq.read_table(x, columns=_COLUMNS) for x in paths]
+    known = pa.concat_tables(tables)
+    usable = known["image_hash"].is_valid().to_pylist()
+    keys = zip(known["file_name"].to_pylist(), known["stamp"].to_pylist(), strict=True)
+    rows = {key: row for row, key in enumerate(keys) if usable[row]}
+    new = [item for item in items if (item.file_name, item.stamp) not in rows]
+    found = known.take(
+        [rows[x.file_name, x.stamp] for x in items if (x.file_name, x.stamp) in rows]
+        or pa.array([], pa.int64())
+    )
+    if new:
+        added = _embed(run, new, opts).cast(known.schema)
+        kept = pa.concat_tables([*tables[1:], added])
+        write_table(run.table("labelled"), kept, run.provenance)
+        found = pa.concat_tables([found, added])
+    hashes = frozenset(found["image_hash"].to_pylist())
+    return Excluded(frozenset(x.file_name for x in items), hashes, unit_vectors(found["embedding"]))
+
+
+def _embed(run: Run, items: list[Item], opts: Sequence[str]) -> pa.Table:
+    for item in items:
+        if item.problem:
+            raise InputError(f"A labelled image can't be compared. {item.problem}")
+    detector, names = run.detector(opts), [item.file_name for item in items]
+    vectors = np.zeros((len(items), EMBEDDING_SIZE), np.float32)
+    pending = tqdm(detector.read_ahead(names), "Labelled images", len(names), disable=None)
+    for vector, inputs in zip(vectors, pending, strict=True):
+        if (embed := detector.model.sample(inputs.result()).embed) is not None:
+            vector[:] = embed()
+    hashes = [str(fingerprint(name)) for name in names]
+    return pa.table([names, [x.stamp for x in items], hashes, embedding_column(vectors)], _COLUMNS)

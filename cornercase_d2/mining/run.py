@@ -1,0 +1,121 @@
+"""A mining run's folder: what it was started with, and the files that it has so far."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from .. import provenance
+from ..decision import DecisionFunction
+from ..errors import require
+from ..files import remove_leftovers, replacing
+from ..state import StateFile
+from ..table import write_table
+from .detector import Detector, Recipe
+
+# In the order in which they are written. The images come last and so mark the rest as whole.
+TABLES = ("objects", "missed", "images")
+_RESULTS = (
+    *(f"{name}.parquet" for name in (*TABLES, "gaps", "labelled")),
+    "selected.txt",
+    "report.html",
+)
+# A copy, under a name that no user gives to the original.
+_DECISION = "decision_used.json"
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.state = StateFile(self.folder / "run.json", "cornercase mining run")
+        self._chunks = self.folder / ".chunks"
+        self._detector: Detector | None = None
+
+    @classmethod
+    def finished(cls, folder: Path) -> Run:
+        run = cls(folder)
+        require(run.state.path.is_file(), f"{folder} is not the output of `cornercase mine`.")
+        require(
+            run.state.read().get("joined") and not run.chunks(),
+            f"The run in {folder} is not finished. Start the same `cornercase mine` again.",
+        )
+        return run
+
+    def begin(self, identity: dict[str, Any], recipe: Recipe, class_names: list[str] | None) -> int:
+        """Start or continue a run, and return how often it was started before."""
+        state = self.state.claim(identity, _RESULTS)
+        names = state.get("class_names") or class_names
+        require(
+            class_names in (names, None),
+            f"The run in {self.folder} has the classes {names}. Choose another --output.",
+        )
+        starts = state.get("starts", 0)
+        self.state.update(recipe=asdict(recipe), class_names=names, starts=starts + 1)
+        for folder in (self.folder, self._chunks):
+            remove_leftovers(folder)
+        return starts
+
+    @property
+    def provenance(self) -> provenance.Provenance:
+        state = self.state.read()
+        names = {provenance.CLASS_NAMES: state["class_names"]} if state["class_names"] else {}
+        return {**state["identity"]["provenance"], **names}
+
+    def recipe(self, opts: Sequence[str] = ()) -> Recipe:
+        return Recipe(**self.state.read()["recipe"]).with_opts(opts)
+
+    def detector(self, opts: Sequence[str] = ()) -> Detector:
+        """The model that made this run, built once."""
+        if self._detector is None:
+            self.use(self.recipe(opts).load())
+        assert self._detector is not None
+        return self._detector
+
+    def use(self, detector: Detector) -> None:
+        detector.require_origin(self.provenance)
+        self._detector = detector
+
+    def keep_decision(self, path: Path, replace: bool) -> None:
+        content, copy = path.read_bytes(), self.folder / _DECISION
+        require(
+            replace or not copy.exists() or copy.read_bytes() == content,
+            f"The verdicts in {self.folder} are another decision function's. Choose another "
+            "--output, or pass --replace-decision to judge the same objects again.",
+        )
+        with replacing(copy) as scratch:
+            scratch.write_bytes(content)
+
+    @property
+    def decision_file(self) -> Path | None:
+        return self.folder / _DECISION if (self.folder / _DECISION).exists() else None
+
+    def decision(self) -> DecisionFunction | None:
+        return DecisionFunction.load(self.decision_file) if self.decision_file else None
+
+    def table(self, name: str, chunk: str | None = None) -> Path:
+        """The path of one of the run's tables, or of a chunk's part of it."""
+        if chunk is None:
+            return self.folder / f"{name}.parquet"
+        return self._chunks / f"{chunk}.{name}.parquet"
+
+    def chunks(self) -> list[str]:
+        """The whole ones that are not joined yet, oldest first."""
+        return sorted(path.name.partition(".")[0] for path in self._chunks.glob("*.images.parquet"))
+
+    def write_chunk(
+        self, chunk: str, tables: dict[str, pa.Table], made_by: provenance.Provenance
+    ) -> None:
+        for name in TABLES:
+            if name in tables:
+                write_table(self.table(name, chunk), tables[name], made_by)
+
+    def remove_chunks(self) -> None:
+        # Oldest first, so that a kill can't leave one that a removed one had replaced.
+        for chunk in self.chunks():
+            self.table("images", chunk).unlink()
+        shutil.rmtree(self._chunks, ignore_errors=True)
