@@ -20,6 +20,13 @@ from cornercase_d2.data.scenes import write_scenes
 BUDGET_SHARE = 0.15
 SCENES = {"train": 800, "val": 300, "test": 500}
 FOG_SHARE = 0.1
+# Of the small models, FCOS learns most from a schedule that a CPU can run eight times.
+PHOTO_SETTINGS = {
+    "SOLVER.MAX_ITER": 3000,
+    "SOLVER.STEPS": [2300, 2750],
+    "CORNER_CASE.SCORE_THRESH": 0.15,
+    "SEED": 0,
+}
 
 
 def on_scenes(args: argparse.Namespace, seed: int) -> Path:
@@ -34,11 +41,10 @@ def on_scenes(args: argparse.Namespace, seed: int) -> Path:
 
 def on_photos(args: argparse.Namespace) -> Path:
     document = json.loads((args.data / "train.json").read_bytes())
-    settings = {"MODEL.ROI_HEADS.NUM_CLASSES": len(document["categories"]), "SEED": 0}
+    settings = {**PHOTO_SETTINGS, "MODEL.UAD.NUM_CLASSES": len(document["categories"])}
     words = settings_for(args, ["train", "val", "test"], settings)
-    return cycle(
-        args.output / "photos", "faster_rcnn_R_18_small.yaml", len(document["images"]), words
-    )
+    config = "UAD/fcos_R_18_small.yaml"
+    return cycle(args.output / "photos", config, len(document["images"]), words)
 
 
 def cycle(folder: Path, config: str, images: int, settings: list[object]) -> Path:

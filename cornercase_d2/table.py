@@ -60,6 +60,13 @@ def read_provenance(path: PathLike) -> Provenance:
         return provenance
 
 
+def table_beside(objects: Path, name: str) -> Path | None:
+    """The table of this name that was written with an objects.parquet, if there is one."""
+    path = objects.with_name(f"{name}.parquet")
+    is_there = objects.name == "objects.parquet" and path.is_file()
+    return path if is_there and read_provenance(path) == read_provenance(objects) else None
+
+
 def read_pieces(
     path: PathLike, columns: Iterable[str] | None = None, rows: int = 2**18
 ) -> Iterator[pa.Table]:

@@ -1,9 +1,13 @@
+import shutil
+
 import hypothesis
 import pytest
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from support import BASE_SETTINGS, SHARED, stock_model
+from support import BASE_SETTINGS, SHARED, mine_words, save_scene, stock_model, train_net
 
+from cornercase_d2 import DecisionFunction, read_table
+from cornercase_d2.cli import main
 from cornercase_d2.data.scenes import write_scenes
 
 hypothesis.settings.register_profile(
@@ -58,3 +62,62 @@ def settings(scenes, weights_file, tmp_path):
         "SOLVER.CHECKPOINT_PERIOD": 2,
         "OUTPUT_DIR": str(tmp_path / "out"),
     }
+
+
+@pytest.fixture(scope="session")
+def decision_file(tmp_path_factory, weights_file):
+    """Fitted for `weights_file` on 24 scenes, whose table lies beside it."""
+    folder = tmp_path_factory.mktemp("decision")
+    entry = write_scenes(folder, "fitting", 24, seed=8)
+    own = {"DATASETS.COCO_JSON": [entry], "DATASETS.TEST": ["fitting"], "OUTPUT_DIR": folder}
+    assert train_net({**BASE_SETTINGS, **own, "MODEL.WEIGHTS": weights_file}, "--eval-only") == 0
+    DatasetCatalog.remove("fitting")
+    MetadataCatalog.remove("fitting")
+    table = read_table(folder / "inference/fitting/objects.parquet")
+    DecisionFunction.fit(*table).save(folder / "decision.json")
+    return folder / "decision.json"
+
+
+@pytest.fixture
+def drives(tmp_path):
+    """Two folders of four scenes, with the same names in both."""
+    for number in range(8):
+        save_scene(tmp_path / f"drives/{'ab'[number // 4]}/{number % 4}.png", 100 + number)
+    return tmp_path / "drives"
+
+
+@pytest.fixture
+def mine(weights_file, tmp_path):
+    """Runs `cornercase mine` with the tiny model, and returns its exit code."""
+
+    def run(source, *flags, output=tmp_path / "run", **settings):
+        return main(mine_words(weights_file, source, output, *flags, **settings))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if shutil.which("chromium") is None:
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def open_page(browser):
+    """A page must load nothing but itself, and run without an error or a dialog."""
+    page, problems = browser.new_page(), []
+    page.on("pageerror", problems.append)
+    page.on("console", problems.append)
+    page.on("dialog", lambda dialog: (problems.append(dialog), dialog.dismiss()))
+    page.on("request", lambda x: x.url.startswith(("file:", "data:")) or problems.append(x.url))
+
+    def load(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield load
+    page.close()
+    assert not problems

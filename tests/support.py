@@ -9,11 +9,13 @@ import torch
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.modeling import build_model
 from detectron2.structures import BitMasks, Instances
+from PIL import Image
 
 from cornercase_d2 import CATEGORIES, CRITERIA
 from cornercase_d2.cli import main
 from cornercase_d2.data.scenes import draw_scene
 from cornercase_d2.engine import load_config
+from cornercase_d2.modeling import SamplingRCNN
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -129,3 +131,24 @@ def objects_file(settings):
     return Path(
         settings["OUTPUT_DIR"], "inference", settings["DATASETS.TEST"][0], "objects.parquet"
     )
+
+
+def save_scene(path, seed):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(draw_scene(np.random.default_rng(seed))[0]).save(path)
+
+
+def mine_words(weights, source, output, *flags, **settings):
+    own = {**BASE_SETTINGS, "MODEL.WEIGHTS": weights, **settings}
+    return ["mine", str(source), "--output", str(output), *arguments(own, *map(str, flags))]
+
+
+def selected(folder):
+    return (folder / "selected.txt").read_text().splitlines()
+
+
+def count_samples(monkeypatch):
+    """A list that grows by one for each image that an R-CNN sees."""
+    calls, sample = [], SamplingRCNN.sample
+    monkeypatch.setattr(SamplingRCNN, "sample", lambda *args: (calls.append(1), sample(*args))[1])
+    return calls

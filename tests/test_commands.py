@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import torch
 from detectron2.engine import DefaultTrainer
-from PIL import Image
 from support import ROOT, arguments, config, edited, objects_file, stock_model, train_net
 
 from cornercase_d2 import engine
@@ -152,8 +151,8 @@ def test_the_demo(tmp_path, capsys):
     assert main([*command, "CORNER_CASE.SCORE_THRESH", "0.1"]) == 0
     assert "macro F1" in capsys.readouterr().out
     assert json.loads((tmp_path / "decision.json").read_text())["classifier"] == "default"
-    for name in "corner_cases.png", "scenes.png":
-        assert Image.open(tmp_path / name).width == 1200
+    assert "mask_mean" in (tmp_path / "report.html").read_text().partition('id="data"')[2][:20_000]
+    assert len((tmp_path / "mined/selected.txt").read_text().splitlines()) == 1
 
 
 def test_the_demo_leaves_other_folders_alone(tmp_path):

@@ -8,6 +8,7 @@ from uad_d2 import UADError
 
 from ..errors import InputError
 from . import (
+    analyze,
     categorize,
     cycle,
     demo,
@@ -29,6 +30,7 @@ _COMMANDS = {
     "predict": predict,
     "mine": mine,
     "select": select,
+    "analyze": analyze,
     "report": report,
     "export": export,
     "merge": merge,

@@ -12,8 +12,10 @@ import numpy as np
 
 # Chosen by cross-validation on coco12 val.
 _PARAMS = {"objective": "multiclass", "feature_fraction": 0.3, "lambda_l2": 10.0}
-# The rounds times the learning rate.
+# The rounds times the learning rate, for a table too large to overfit.
 _TOTAL_STEP = 12
+_LARGE = 50_000
+FOLDS, _PATIENCE = 3, 25
 REPEATABLE = {"max_bin": 63, "deterministic": True, "force_col_wise": True, "verbosity": -1}
 # The verdict divides each probability by its label's share to this power. At 0 the rare corner
 # cases would hardly ever be named; at 1 they would swamp the TPs and FPs.
@@ -40,7 +42,10 @@ class BoostedTrees:
         self._weights = np.array(state["verdict_weights"], np.float64).reshape(self.num_labels)
 
     @classmethod
-    def fit(cls, rows: np.ndarray, labels: np.ndarray, seed: int) -> BoostedTrees:
+    def fit(
+        cls, rows: np.ndarray, labels: np.ndarray, folds: np.ndarray, seed: int
+    ) -> BoostedTrees:
+        """`folds` gives each row one of `FOLDS` parts, which share no image."""
         import lightgbm
 
         counts = np.bincount(labels)
@@ -52,12 +57,23 @@ class BoostedTrees:
             "num_class": len(counts),
             "learning_rate": rate,
             # Random thresholds keep the trees from learning a small table's noise.
-            "extra_trees": len(rows) < 100_000,
+            "extra_trees": len(rows) < _LARGE,
             "num_leaves": int(np.clip(np.sqrt(len(rows)) / 8, 4, 63)),
             "min_data_in_leaf": int(np.clip(len(rows) // 20, 1, 20)),
             "seed": seed,
         }
-        booster = lightgbm.train(params, lightgbm.Dataset(rows, labels), round(_TOTAL_STEP / rate))
+        rounds = round(_TOTAL_STEP / rate)
+        if len(rows) < _LARGE and len(np.unique(folds)) == FOLDS:
+            # Too few rounds make the probabilities timid, and too many make them too sure.
+            splits = [
+                (np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(FOLDS)
+            ]
+            stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)
+            losses = lightgbm.cv(
+                params, lightgbm.Dataset(rows, labels), 3 * rounds, splits, callbacks=[stop]
+            )
+            rounds = len(next(iter(losses.values())))
+        booster = lightgbm.train(params, lightgbm.Dataset(rows, labels), rounds)
         weights = np.maximum(counts, _MIN_COUNT) ** -_RARITY_POWER
         return cls({"lightgbm": booster.model_to_string(), "verdict_weights": weights.tolist()})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +26,8 @@ from ..table import (
     verdict_columns,
     with_columns,
 )
-from .boosting import BoostedTrees
-from .images import record_images
+from .boosting import FOLDS, BoostedTrees
+from .images import group_folds, record_images
 from .intervals import DEFAULT_LEVEL, Intervals
 from .paper import ESTIMATORS, PaperClassifier
 
@@ -69,11 +70,13 @@ class DecisionFunction:
         force: bool = False,
         level: float | None = DEFAULT_LEVEL,
         whole_box: bool = False,
+        features: Sequence[str] | None = None,
     ) -> DecisionFunction:
         """Fit on the rows of an object table that have a category.
 
         Rows from the detector's training images are refused, unless `force` is set. `level` is
         the intervals' coverage, of each side or of the `whole_box`; None makes no intervals.
+        `features` are the only columns that it may read.
         """
         require(classifier in CLASSIFIERS, f"The classifier must be one of {CLASSIFIERS}.")
         require(0 <= seed < 2**31, f"The seed must be from 0 to {2**31 - 1}, not {seed}.")
@@ -90,13 +93,16 @@ class DecisionFunction:
         )
         columns = feature_columns(table)
         require(columns.keys() & set(CRITERIA), "The table has none of the criteria.")
-        features = tuple(name for name in columns if classifier == "default" or name in CRITERIA)
+        allowed = features or (columns if classifier == "default" else CRITERIA)
+        features = tuple(name for name in columns if name in allowed)
         rows = feature_matrix(columns, features)[truth >= 0]
         categories, labels = np.unique(truth[truth >= 0], return_inverse=True)
 
         model: BoostedTrees | PaperClassifier | None = None
         if len(categories) > 1 and classifier == "default":
-            model = BoostedTrees.fit(rows, labels, seed)
+            model = BoostedTrees.fit(
+                rows, labels, group_folds(table, FOLDS, seed)[truth >= 0], seed
+            )
         elif len(categories) > 1:
             model = PaperClassifier.fit(classifier, rows, labels, seed)
         intervals = None if level is None else Intervals.fit(table, level, whole_box, seed)

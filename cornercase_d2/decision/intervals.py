@@ -23,7 +23,7 @@ from .boosting import REPEATABLE, load_booster
 from .images import group_folds
 
 DEFAULT_LEVEL = 0.9
-_SPREADS = tuple(f"box_{corner}_std" for corner in CORNERS)
+SPREADS = tuple(f"box_{corner}_std" for corner in CORNERS)
 _OUTWARD = np.array([-1, -1, 1, 1])
 # More objects than this make the fit slower and no better.
 _MAX_OBJECTS = 20_000
@@ -64,7 +64,7 @@ class Intervals:
         require(0 < level < 1, f"The level must be between 0 and 1, such as 0.9, not {level}.")
         table = matched_rows(table)
         rng = np.random.default_rng(seed)
-        if len(table) < 2 * _MIN_OBJECTS or not set(_SPREADS) <= set(table.column_names):
+        if len(table) < 2 * _MIN_OBJECTS or not set(SPREADS) <= set(table.column_names):
             return None
         table = table.take(np.sort(rng.permutation(len(table))[: 2 * _MAX_OBJECTS]))
         folds = group_folds(table, 2, seed)
@@ -124,7 +124,7 @@ def _errors(table: pa.Table) -> np.ndarray:
 
 def _side_rows(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
     """(N * 4, F + 2). One model serves all sides, and is told which one it is and its spread."""
-    spreads = feature_matrix(columns, _SPREADS)
+    spreads = feature_matrix(columns, SPREADS)
     sides = np.tile(np.array([0, 2, 1, 3], np.float32), len(spreads))
     shared = np.repeat(feature_matrix(columns, features), 4, axis=0)
     return np.column_stack([spreads.ravel(), sides, shared])

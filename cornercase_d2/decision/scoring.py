@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,8 +28,9 @@ class Scores:
     )
 
     @classmethod
-    def of(cls, truth: np.ndarray, verdicts: np.ndarray) -> Scores:
+    def of(cls, truth: np.ndarray, verdicts: np.ndarray, repeats: np.ndarray | int = 1) -> Scores:
         """From indices into `CATEGORIES`. Rows whose truth is negative don't count."""
+        truth, verdicts = np.repeat(truth, repeats), np.repeat(verdicts, repeats)
         size = len(CATEGORIES)
         cells = (truth * size + verdicts)[truth >= 0]
         return cls(np.bincount(cells, minlength=size**2).reshape(size, size))
@@ -101,18 +103,21 @@ class HonestScores:
         return f"{warning}: {self.seen}" if count else ""
 
 
-def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) -> Scores | None:
-    """Scores on drives, or else images, that each fit has not seen; None if there is only one."""
+def held_out_splits(table: pa.Table, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Rows to fit on, and rows of other drives or else images; nothing if there is only one."""
     table = table.filter(pa.array(category_indices(table) >= 0))
-    folds = group_folds(table, _FOLDS, seed)
-    if not folds.any():
-        return None
-    scores = Scores()
-    for fold in np.unique(folds):
-        held_out, rest = (table.filter(pa.array(rows)) for rows in (folds == fold, folds != fold))
+    folds, count = group_folds(table, _FOLDS, seed), 0
+    for fold in np.unique(folds) if folds.any() else ():
+        yield table.filter(pa.array(folds != fold)), table.filter(pa.array(folds == fold))
+        if (count := count + np.count_nonzero(folds == fold)) >= _ENOUGH_ROWS:
+            break
+
+
+def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) -> Scores | None:
+    """Scores on the `held_out_splits`; None if there are none."""
+    parts = []
+    for rest, held_out in held_out_splits(table, seed):
         decision = DecisionFunction.fit(rest, {}, classifier, seed, force=True, level=None)
         verdicts, _ = decision.predict(feature_columns(held_out))
-        scores += Scores.of(category_indices(held_out), verdicts)
-        if scores.support.sum() >= _ENOUGH_ROWS:
-            break
-    return scores
+        parts.append(Scores.of(category_indices(held_out), verdicts))
+    return sum(parts, Scores()) if parts else None

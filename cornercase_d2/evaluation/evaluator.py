@@ -21,6 +21,7 @@ from .average_precision import match_image
 from .judging import Judge, Judgement
 from .parts import Part, drain_all, gather
 from .rows import image_row, missed_rows, object_rows
+from .summary import write_precisions
 from .tally import Tally
 
 logger = logging.getLogger(f"detectron2.{__name__}")
@@ -131,6 +132,7 @@ class CornerCaseEvaluator(DatasetEvaluator):
             "With plain batch norm, evaluate a saved checkpoint or use cornercase_d2's Trainer.",
         )
         tally = sum(tallies, Tally())
+        results = tally.report(self._labels.name)
         if self._folder is not None:
             for name in _TABLES:
                 path = self._folder / f"{name}.parquet"
@@ -139,5 +141,6 @@ class CornerCaseEvaluator(DatasetEvaluator):
                     path.unlink(missing_ok=True)
                 else:
                     write_pieces(path, drain_all([own[name] for own in parts]), origins[0])
+            write_precisions(path, results.get("corner_cases", {}))
             logger.info("Wrote %d objects to %s", tally.rows["objects"], path)
-        return tally.report(self._labels.name)
+        return results

@@ -1,11 +1,15 @@
 """The paper's Table 1: how many objects fall in each category."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
 
 from ..categories import CATEGORIES, CATEGORY_KEYS
+from ..files import read_json, write_json
+
+_PRECISIONS, _PRECISION_KEYS = "ap50.json", ("box_AP50", "mask_AP50")
 
 
 def count_categories(categories: np.ndarray) -> np.ndarray:
@@ -33,3 +37,18 @@ def format_counts(figures: Mapping[str, float]) -> str:
     table = tabulate(rows, ["category", "objects", "share"], "pipe", stralign="right")
     precisions = [f"{key.replace('_', ' ')} {x:.1f}" for key, x in figures.items() if "AP" in key]
     return f"{table}\n\n{', '.join(precisions)}".rstrip()
+
+
+def write_precisions(objects: Path, figures: Mapping[str, float]) -> None:
+    """AP50 needs what a table does not keep, so it lies beside it."""
+    path, known = objects.with_name(_PRECISIONS), {x: figures.get(x) for x in _PRECISION_KEYS}
+    if figures:
+        write_json(path, {key: x if x == x else None for key, x in known.items()})
+    else:
+        path.unlink(missing_ok=True)
+
+
+def read_precisions(objects: Path) -> dict[str, float | None]:
+    path = objects.with_name(_PRECISIONS)
+    known = read_json(path) if objects.name == "objects.parquet" and path.exists() else {}
+    return {key.replace("_", " "): known.get(key) for key in _PRECISION_KEYS}

@@ -38,7 +38,7 @@ def choose(values: csr_matrix, vectors: np.ndarray, budget: int, barred: np.ndar
     is_open, chosen = np.ones(count, bool), list[int]()
 
     def gains(rows: csr_matrix, nearest: np.ndarray, still_open: np.ndarray) -> np.ndarray:
-        novelty = np.clip((LOOK_ALIKE - nearest) / (LOOK_ALIKE - _SIMILAR), 0, 1)
+        novelty = np.clip((LOOK_ALIKE - nearest) / (LOOK_ALIKE - _SIMILAR), 0, 1, dtype=np.float64)
         novelty += _LOOK_ALIKE_WORTH * (1.001 - nearest)
         worth = rows @ (1 / (1 + _SATURATION * taken / on_offer)) + floor
         return np.where(still_open, worth * novelty, -1)

@@ -17,6 +17,7 @@ from ..mining.recall import is_unchanged
 from ..mining.tracks import FLAGS
 from ..mining.values import GAP_VALUE, object_values
 from ..pixels import Reader, reading_order
+from ..provenance import CLASS_NAMES, Provenance
 from ..table import CORNERS, INTERVAL_COLUMNS, boxes_of
 from .details import Details, make_details
 from .overview import Overview
@@ -43,15 +44,12 @@ class Gallery:
     """
 
     overview: Overview
-    class_names: Sequence[str] | None
-    repetitions: int | None
+    made_by: Provenance
     detector: Detector | None
     details: dict[str, Details]
     unread: list[str] = field(default_factory=list)
 
-    def cards(
-        self, tables: dict[str, dict[str, pa.Table]], hashes: dict[str, str], limit: int
-    ) -> list[Card]:
+    def cards(self, tables: dict[str, dict[str, pa.Table]], limit: int) -> list[Card]:
         """The `limit` cards of most value.
 
         `tables` has the rows of each image for "object", and may have them for "gap" and "FN".
@@ -60,9 +58,10 @@ class Gallery:
         names = sorted(tables["object"], key=reading_order)
         for name in tqdm(names, "Report", unit="image", leave=False, disable=None):
             image: Image.Image | None
+            first = tables["object"][name].slice(0, 1).to_pylist()
             try:
                 image = read(name)
-                if not is_unchanged(name, hashes.get(name)):
+                if not is_unchanged(name, first[0].get("image_hash") if first else None):
                     raise InputError(f"{name} has changed since the model saw it.")
             except InputError as error:
                 image = None
@@ -93,7 +92,7 @@ class Gallery:
 
     def _describe(self, row: dict[str, Any]) -> Card:
         probs, ranks = (row.get("class_probs") or [0])[:-1], self.overview.ranks(row)
-        names = self.class_names or [str(index) for index in range(len(probs))]
+        names = self.made_by.get(CLASS_NAMES) or [str(index) for index in range(len(probs))]
         top = [(names[n], probs[n]) for n in np.argsort(probs)[::-1][:2]]
         width, height = row["x2"] - row["x1"], row["y2"] - row["y1"]
         return {
@@ -101,7 +100,7 @@ class Gallery:
             "class": row["class_name"],
             "score": _rounded(row["score"]),
             "top": [[name, _rounded(p)] for name, p in top],
-            "why": explain(row, ranks, top, self.repetitions),
+            "why": explain(row, ranks, top, self.made_by.get("MODEL.MC_DROPOUT.NUM_SAMPLES")),
             "flags": [flag for flag in FLAGS if row.get(flag)],
             "criteria": [_rounded(row.get(name)) for name in CRITERIA],
             "ranks": [_rounded(ranks.get(name)) for name in CRITERIA],
@@ -147,4 +146,4 @@ def _group(row: dict[str, Any], names: Sequence[str]) -> list[float | None] | No
 
 
 def _rounded(value: float | None) -> float | None:
-    return round(float(value), 4) if value is not None and np.isfinite(value) else None
+    return float(f"{value:.5g}") if value is not None and np.isfinite(value) else None

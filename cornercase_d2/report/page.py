@@ -16,8 +16,7 @@ from ..files import read_json, read_lines, write_json
 from ..mining.detector import Detector
 from ..mining.recall import rows_by_image
 from ..mining.run import Run
-from ..provenance import CLASS_NAMES, Provenance
-from ..table import distinct_texts, read_provenance
+from ..table import distinct_texts, read_provenance, table_beside
 from .details import Details
 from .gallery import Gallery
 from .overview import Overview
@@ -61,17 +60,11 @@ def write_report(
     made_by, overview = read_provenance(table), Overview(table, with_values=not selected)
     shown = list(dict.fromkeys(selected))[:images]
     shown = shown or heapq.nlargest(images, overview.values, key=overview.values.__getitem__)
-    beside = {name: _beside(table, name, made_by) for name in ("images", "gaps", "missed")}
+    beside = {name: table_beside(table, name) for name in ("images", "gaps", "missed")}
     paths = {"object": table, "gap": beside["gaps"], "FN": beside["missed"]}
     rows = {kind: rows_by_image(path, shown) for kind, path in paths.items() if path}
-    hashes = {
-        name: own["image_hash"][0].as_py()
-        for name, own in rows["object"].items()
-        if len(own) and "image_hash" in own.column_names
-    }
-    repetitions = made_by.get("MODEL.MC_DROPOUT.NUM_SAMPLES")
-    gallery = Gallery(overview, made_by.get(CLASS_NAMES), repetitions, detector, details or {})
-    cards = gallery.cards(rows, hashes, images * _GALLERY_OBJECTS)
+    gallery = Gallery(overview, made_by, detector, details or {})
+    cards = gallery.cards(rows, images * _GALLERY_OBJECTS)
     places = {name: place for place, name in enumerate(shown, start=1)}
     columns = [x for x in ("predicted", "category") if x in overview.by_category]
     write_page(
@@ -98,13 +91,6 @@ def write_report(
         **_image_sections(beside["images"]),
     )
     return gallery.details
-
-
-def _beside(table: Path, name: str, made_by: Provenance) -> Path | None:
-    """Another table that the same run wrote."""
-    path = table.with_name(f"{name}.parquet")
-    is_ours = table.name == "objects.parquet" and path.is_file()
-    return path if is_ours and read_provenance(path) == made_by else None
 
 
 def _image_sections(path: Path | None) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["cell"] = _cell
+    environment.filters |= {"cell": _cell, "cells": dict.values}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     write_text(path, environment.get_template(template).render(**values))
 
@@ -40,4 +40,8 @@ def _cell(value: Any) -> str:
 def data_url(image: Image.Image, kind: str) -> str:
     file = io.BytesIO()
     image.save(file, kind, quality=80)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return file_url(file.getvalue(), kind)
+
+
+def file_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

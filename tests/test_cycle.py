@@ -1,0 +1,108 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import torch
+from support import BASE_SETTINGS, ROOT, arguments, edited, selected
+
+from cornercase_d2 import engine
+from cornercase_d2.cli import main
+from cornercase_d2.cycle.pool import split
+from cornercase_d2.data.scenes import write_scenes
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    return write_scenes(tmp_path_factory.mktemp("pool"), "pool", 20, seed=9)
+
+
+@pytest.fixture
+def words(pool, scenes, weights_file):
+    def make(output, *flags, train=pool, steps=2):
+        settings = {
+            **BASE_SETTINGS,
+            "MODEL.WEIGHTS": weights_file,
+            "MODEL.RESNETS.NORM": "FrozenBN",
+            "DATASETS.COCO_JSON": [train, scenes],
+            "DATASETS.TRAIN": [train[0]],
+            "DATASETS.TEST": ["scenes"],
+            "SOLVER.MAX_ITER": steps,
+            "SOLVER.BASE_LR": 1e-6,
+        }
+        return ["cycle", *arguments(settings, "--output", str(output), "--budget", "2", *flags)]
+
+    return make
+
+
+def test_cycles_with_baselines_resume_after_a_kill(words, tmp_path, monkeypatch):
+    trainings, train = [], engine.train
+
+    def killed_once(cfg, **options):
+        trainings.append(cfg.OUTPUT_DIR.rpartition("/")[2])
+        if len(trainings) == 3:
+            raise KeyboardInterrupt
+        train(cfg, **options)
+
+    monkeypatch.setattr(engine, "train", killed_once)
+    assert main(words(tmp_path, "--cycles", "3")) == 130
+    assert main(words(tmp_path, "--cycles", "3")) == 0
+    assert trainings == [
+        "cycle_1",
+        "cycle_2",
+        "cycle_3",
+        "cycle_3",
+        "random_2",
+        "random_3",
+        "all_data",
+    ]
+    results = pd.read_csv(tmp_path / "cycles.csv")
+    assert results.images.tolist() == [6, 8, 10, 6, 8, 10, 18]
+    assert results[["AP", "TP", "corner_cases", "FN"]].notna().all(axis=None)
+    assert (tmp_path / "cycles.png").exists()
+    assert main(words(tmp_path, "--cycles", "3", steps=3)) == 2
+    assert len(trainings) == 7
+
+
+def test_the_labels_of_unselected_images_are_never_read(words, pool, tmp_path):
+    flags = ("--cycles", "2", "--no-baselines")
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert main(words(first, *flags)) == 0
+    images = pd.read_parquet(first / "cycle_1/mined/images.parquet")
+    unselected = set(images.image_id[~images.file_name.isin(selected(first / "cycle_1/mined"))])
+    assert len(unselected) == 7
+
+    def spoil(file):
+        for annotation in file["annotations"]:
+            if annotation["image_id"] in unselected:
+                annotation.update(bbox="spoilt", category_id=99)
+
+    spoilt = edited(pool, tmp_path, spoil)
+    assert main(words(second, *flags, train=spoilt)) == 0
+    weights = (torch.load(x / "cycle_2/model_final.pth")["model"] for x in (first, second))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    # Only the baselines read them.
+    assert main(words(second, "--cycles", "2", train=spoilt)) == 2
+
+
+def test_two_ranks_stop_for_real_labels(words, drives, tmp_path):
+    command = words(output := tmp_path / "cycles", "--cycles", "2", "--pool", str(drives))
+    launch = [sys.executable, "-m", "cornercase_d2", "cycle", "--num-gpus", "2", *command[1:]]
+    done = subprocess.run(launch, capture_output=True, text=True, check=True, cwd=ROOT)
+    assert done.stdout.count(f"save the COCO file as {output}/cycle_1/labels.json") == 1
+    assert main(command) == 0
+    assert not (output / "cycle_2").exists()
+
+    labels = output / "cycle_1/labels.json"
+    shutil.copy(output / "cycle_1/to_label/annotations/instances_default.json", labels)
+    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    assert main(command) == 0
+    assert pd.read_csv(output / "cycles.csv").images.tolist() == [18, 20]
+
+
+def test_parts_keep_drives_together():
+    parts = split({f"{drive}/{n}": drive for drive in "abcdefgh" for n in range(5)}, 4, seed=0)
+    assert [len(part) for part in parts] == [10] * 4
+    assert [len({file[0] for file in part}) for part in parts] == [2] * 4

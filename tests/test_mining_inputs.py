@@ -1,0 +1,143 @@
+import os
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from detectron2.data.detection_utils import read_image as detectron2_read
+from PIL import ExifTags, Image
+from support import save_scene, selected
+
+from cornercase_d2 import InputError, pixels
+from cornercase_d2.data.scenes import draw_scene
+from cornercase_d2.mining.inputs import Source
+
+PIXELS = draw_scene(np.random.default_rng(0))[0]
+
+
+def write_video(path, count):
+    """A street that slides by. Each frame's brightness in the corner tells its number."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (320, 160))
+    for number in range(count):
+        frame = np.roll(PIXELS, number, axis=1)
+        frame[:16, :16] = 6 * number
+        writer.write(frame[:, :, ::-1].copy())
+    writer.release()
+
+
+def test_odd_images_give_the_pixels_of_clean_ones(tmp_path):
+    image, grey = Image.fromarray(PIXELS), Image.fromarray(PIXELS).convert("L")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    image.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    image.convert("CMYK").save(tmp_path / "cmyk.tif")
+    image.convert("RGBA").save(tmp_path / "alpha.png")
+    cv2.imwrite(str(tmp_path / "deep.png"), PIXELS[:, :, ::-1].astype(np.uint16) * 257)
+    for name in "turned.png", "cmyk.tif", "alpha.png", "deep.png":
+        np.testing.assert_array_equal(pixels.read_image(str(tmp_path / name)), PIXELS, name)
+    for name in "grey16.png", "grey16.tif", "grey16.pgm":
+        cv2.imwrite(str(tmp_path / name), np.asarray(grey).astype(np.uint16) * 257)
+        np.testing.assert_array_equal(pixels.read_image(str(tmp_path / name)), grey.convert("RGB"))
+    image.convert("CMYK").save(jpeg := str(tmp_path / "cmyk.jpg"), exif=exif)
+    np.testing.assert_array_equal(pixels.read_image(jpeg), detectron2_read(jpeg, "RGB"))
+
+
+def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path, monkeypatch):
+    Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
+    monkeypatch.setattr(pixels.ImageOps, "exif_transpose", None)
+    with pytest.raises(pixels.TooLargeError, match="67,108,864 pixels"):
+        pixels.read_image(str(tmp_path / "huge.png"))
+
+
+def test_frames_are_read_by_number_in_any_order(tmp_path):
+    write_video(path := tmp_path / "drive.mp4", 37)
+    assert pixels.count_frames(str(path)) == 37
+    read = pixels.Reader()
+    for number in 0, 1, 20, 36, 5:
+        corner = np.asarray(read(f"{path}#frame={number}"))[4:12, 4:12]
+        assert corner.mean() == pytest.approx(6 * number, abs=3.5)
+    with pytest.raises(InputError, match="frame 37"):
+        read(f"{path}#frame=37")
+
+
+def test_a_folder_as_users_keep_it(drives, mine, tmp_path, capsys):
+    for name in ".DS_Store", "a/._0.png", "Thumbs.db", "__MACOSX/a/0.png", "b/notes.txt":
+        (drives / name).parent.mkdir(parents=True, exist_ok=True)
+        (drives / name).write_text("stray")
+    save_scene(drives / "b/Straße 5.JPG", 1)
+    (drives / "a/loop").symlink_to(drives)
+    (drives / "a/cut.jpg").write_bytes((drives / "b/Straße 5.JPG").read_bytes()[:3000])
+    (drives / "a/empty.png").touch()
+    (drives / "a/broken.mp4").write_text("no video")
+    (drives / "a/two\nlines.png").write_bytes((drives / "a/0.png").read_bytes())
+    (drives / os.fsdecode(b"a/latin\xe9.png")).write_bytes((drives / "a/0.png").read_bytes())
+    Image.new("1", (9000, 9000)).save(drives / "a/huge.png")
+    Image.new("RGB", (9000, 1)).save(drives / "a/thin.png")
+
+    output = drives / "out"
+    assert mine(drives, "--budget", 20, output=output) == 0
+    images = pd.read_parquet(output / "images.parquet").set_index("image_id")
+    good = [f"{folder}/{n}.png" for folder in "ab" for n in range(4)] + ["b/Straße 5.JPG"]
+    assert images.index[images.status == "ok"].tolist() == good
+    assert images.status.value_counts().to_dict() == {"ok": 9, "unreadable": 6, "too_large": 1}
+    assert sorted(selected(output)) == [str(drives / name) for name in good]
+    assert "a/cut.jpg" in (output / "report.html").read_text()
+    summary = capsys.readouterr().out
+    for text in "Skipped 7 images", "Ignored 2 files", "by number", "criteria alone":
+        assert text in summary
+    assert set(pd.read_parquet(output / "objects.parquet").class_name) <= set("0123")
+
+
+def test_a_list_as_windows_saves_it(drives, tmp_path, monkeypatch):
+    lines = ["a\\0.png", "", f'"{drives}/a/1.png" ', "drives/a/2.png", "# a note", "b", "a/0.png"]
+    (drives / "list.txt").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    monkeypatch.chdir(tmp_path)
+    names = ["a/0.png", "a/1.png", "a/2.png", *(f"b/{n}.png" for n in range(4))]
+    found = Source.of("drives/list.txt").items(1, {})
+    assert [item.file_name for item in found] == [str(drives / name) for name in names]
+    (drives / "list.txt").write_text("a/0.png", encoding="utf-16")
+    with pytest.raises(InputError, match="UTF-8"):
+        Source.of("drives/list.txt")
+
+
+def test_a_video_and_its_selection_as_a_list(mine, tmp_path):
+    write_video(video := tmp_path / "drive.MP4", 40)
+    assert mine(video, "--every", 1, "--budget", 3) == 0
+    images = pd.read_parquet(tmp_path / "run/images.parquet")
+    assert images.frame.tolist() == list(range(40))
+    objects = pd.read_parquet(tmp_path / "run/objects.parquet")
+    assert objects.reappears.any()
+    assert len(pd.read_parquet(tmp_path / "run/gaps.parquet")) >= objects.reappears.sum()
+    assert all(name.startswith(f"{video}#frame=") for name in selected(tmp_path / "run"))
+
+    assert mine(tmp_path / "run/selected.txt", output=tmp_path / "again") == 0
+    again = pd.read_parquet(tmp_path / "again/objects.parquet")
+    assert again.score.tolist() == objects.score[objects.file_name.isin(again.file_name)].tolist()
+    assert mine(video, output=tmp_path / "tenth") == 0
+    assert pd.read_parquet(tmp_path / "tenth/images.parquet").frame.tolist() == [0, 10, 20, 30]
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ("nowhere", [], "no file, folder or registered data set"),
+        ("empty", [], "no images or videos"),
+        ("val.json", [], "DATASETS.COCO_JSON"),
+        ("drives", ["--budget", 0], "at least 1"),
+        ("drives", ["--every", 0], "at least 1"),
+        ("drives", ["--at-least", 2], "needs --decision"),
+        ("drives", ["--classes", "a,b"], "names 2 classes"),
+        ("drives", ["--classes", "a,b,c,d", "--class-weight", "e=2"], "no class 'e'"),
+        ("drives", ["--class-weight", "0"], "person=2"),
+        ("drives", ["--labelled", "nowhere"], "no file, folder"),
+        ("drives", ["--decision", "none.json"], "no decision file"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_work(
+    drives, mine, tmp_path, capsys, source, flags, message
+):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "val.json").write_text("{}")
+    assert mine(tmp_path / source, *flags) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "run/run.json").exists()
