@@ -1,103 +1,76 @@
-"""The tables of docs/results.md: categories, clusterings and decision functions.
+"""The tables of docs/results.md: categories, verdicts, intervals, sources and selection.
 
-    python benchmarks/corner_cases.py DATA WEIGHTS --output DIR
+    python benchmarks/corner_cases.py DATA WEIGHTS UAD_WEIGHTS --output DIR
 
-DATA holds val.json, test.json, val_masks.json, test_masks.json and images/. WEIGHTS is a stock
-Mask R-CNN's .pth file, with its .yaml beside it.
+DATA holds images/ and, for each of train, val and test, NAME.json and NAME_masks.json. WEIGHTS is
+a stock Mask R-CNN's .pth file, with its .yaml beside it. UAD_WEIGHTS is one of uad_vs_fcos.py's.
 """
 
 import argparse
-import io
-import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-from running import parser, train_net
-from tabulate import tabulate
+from choices import choice_rows
+from running import cornercase, parser, show
+from sources import SPLITS, Runs
+from timing import seconds_per_image
 
-from cornercase_d2 import (
-    CATEGORIES,
-    DecisionFunction,
-    assign_categories,
-    feature_columns,
-    read_table,
+from cornercase_d2 import CATEGORIES, assign_categories
+from cornercase_d2.analysis.margins import margin_rows
+from cornercase_d2.analysis.verdicts import (
+    CONTENDERS,
+    MEASURES,
+    Measured,
+    calibration_errors,
+    judge_held_out,
+    reliability_rows,
+    scores_of,
 )
 from cornercase_d2.boxes import from_xywh
-from cornercase_d2.decision import CLASSIFIERS, Scores, cross_validate
+from cornercase_d2.decision import CLASSIFIERS
 from cornercase_d2.evaluation.summary import count_categories
-from cornercase_d2.table import category_indices
+from cornercase_d2.table import category_indices, read_table
 
-SPLITS = ("val", "test", "val_masks", "test_masks")
-MC = {"MODEL.META_ARCHITECTURE": "MCDropoutRCNN"}
-MC_100 = {**MC, "MODEL.MC_DROPOUT.NUM_SAMPLES": 100}
-RUNS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
-    "mc100": (SPLITS, MC_100),
-    "mc10": (SPLITS, MC),
-    "nms_off": (SPLITS, {"MODEL.META_ARCHITECTURE": "NMSOffRCNN"}),
-    "mc100_all_masks": (("val_masks",), {**MC_100, "CORNER_CASE.MAX_MASKS": 0}),
-    "stock": (("test",), {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.3}),
-    "mc10_bgm": (("test",), {**MC, "CORNER_CASE.CLUSTERING": "bgm"}),
-}
-VARIANTS = ("nms_off", "mc10", "mc100")
+MAIN = ("nms_off", "mc10", "mc100", "uad")
+SOURCES = (*MAIN, "mc10_without_dropout", "mc10_with_dropout", "ensemble")
 
 
-def file_of(args: argparse.Namespace, run: str, split: str, name: str) -> Path:
-    return args.output / run / "inference" / split / name
+@cache
+def judged(runs: Runs, run: str, contender: str = "default", suffix: str = "") -> Any:
+    split = (runs.table(run, f"val{suffix}"), runs.table(run, f"test{suffix}"))
+    return judge_held_out([split], contender)
 
 
-def evaluate(args: argparse.Namespace, run: str) -> None:
-    splits, settings = RUNS[run]
-    if not file_of(args, run, splits[-1], "coco_instances_results.json").exists():
-        flags = ["--eval-only", "--config-file", str(args.weights.with_suffix(".yaml"))]
-        own = {
-            "DATASETS.TEST": splits,
-            "OUTPUT_DIR": args.output / run,
-            "DATALOADER.NUM_WORKERS": 0,
-        }
-        train_net(args, flags, splits, {**settings, **own})
+@cache
+def measured(runs: Runs, run: str, contender: str = "default", suffix: str = "") -> Measured:
+    return Measured.of(judged(runs, run, contender, suffix))
 
 
-def load_results(args: argparse.Namespace, run: str, split: str) -> tuple[COCO, COCO]:
-    results = json.loads(file_of(args, run, split, "coco_instances_results.json").read_bytes())
-    with redirect_stdout(io.StringIO()):
-        truth = COCO(args.data / f"{split}.json")
-        return truth, truth.loadRes(results)
+def cell(figures: Measured, measure: str) -> str:
+    row = figures.row()
+    return f"{row[measure]:.2f} ({row[f'{measure} low']:.2f} to {row[f'{measure} high']:.2f})"
 
 
-def coco_ap(args: argparse.Namespace, run: str, split: str, kind: str) -> np.ndarray:
-    """AP and AP50, in percent."""
-    evaluation = COCOeval(*load_results(args, run, split), kind)
-    with redirect_stdout(io.StringIO()):
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    return 100 * evaluation.stats[:2]
-
-
-def category_row(args: argparse.Namespace, run: str, split: str) -> list[Any]:
-    truth = category_indices(read_table(file_of(args, run, split, "objects.parquet"))[0])
-    counts = count_categories(truth)
+def category_row(runs: Runs, run: str, split: str) -> list[Any]:
+    counts = count_categories(category_indices(runs.table(run, split)))
     return [
         *(split, run),
         *(f"{count} ({100 * count / counts.sum():.1f}%)" for count in counts),
-        len(read_table(file_of(args, run, split, "missed.parquet"))[0]),
-        coco_ap(args, run, split, "bbox")[1],
-        coco_ap(args, run, split, "segm")[1] if split.endswith("masks") else None,
+        len(read_table(runs.file(run, split, "missed.parquet"))[0]),
+        runs.coco_ap(run, split)[1],
+        runs.coco_ap(run, split, "segm")[1] if split.endswith("masks") else None,
     ]
 
 
-def clustering_row(args: argparse.Namespace, run: str) -> list[Any]:
+def detection_row(runs: Runs, run: str) -> list[Any]:
     def boxes_and_classes(objects: list[dict[str, Any]]) -> tuple[np.ndarray, list[int]]:
         objects = [one for one in objects if not one.get("iscrowd")]
         boxes = from_xywh([one["bbox"] for one in objects])
         return boxes, [one["category_id"] for one in objects]
 
-    truth, found = load_results(args, run, "test")
+    truth, found = runs.results(run, "test")
     categories = [
         assign_categories(
             *boxes_and_classes(found.imgToAnns[i]), *boxes_and_classes(truth.imgToAnns[i])
@@ -105,42 +78,78 @@ def clustering_row(args: argparse.Namespace, run: str) -> list[Any]:
         for i in truth.imgs
     ]
     hits = (np.concatenate(categories) == 0).sum()
-    return [run, len(found.anns), hits, coco_ap(args, run, "test", "bbox")[0]]
+    return [run, len(found.anns), hits, runs.coco_ap(run, "test")[0]]
 
 
-def verdict_scores(args: argparse.Namespace, run: str, classifier: str) -> Scores:
-    fitting, (test, _) = (read_table(file_of(args, run, s, "objects.parquet")) for s in SPLITS[:2])
-    verdicts, _ = DecisionFunction.fit(*fitting, classifier).predict(feature_columns(test))
-    return Scores.of(category_indices(test), verdicts)
+def show_verdicts(runs: Runs) -> None:
+    columns = (*MAIN, "mc10_bgm")
+    for n, measure in enumerate(MEASURES):
+        rows = [[x, *(cell(measured(runs, r, x), measure) for r in columns)] for x in CONTENDERS]
+        for title, rivals in (
+            ("default / gpc", ["gpc"]),
+            ("default / best of five", CLASSIFIERS[1:]),
+        ):
+            rows.append([title])
+            for run in columns:
+                best = max((measured(runs, run, x) for x in rivals), key=lambda x: x.values[0, n])
+                rows[-1].append(cell(measured(runs, run) / best, measure))
+        show(measure, rows, ["classifier", *columns])
+    print(f"mc10, default: {scores_of(judged(runs, 'mc10'))}\n")
+    errors = [calibration_errors(list(reliability_rows(judged(runs, run)))) for run in MAIN]
+    show(
+        "Calibration error", [{"run": x} | y for x, y in zip(MAIN, errors, strict=True)], "keys", 3
+    )
 
 
-def mask_limit_row(args: argparse.Namespace, run: str) -> list[Any]:
-    scores = cross_validate(read_table(file_of(args, run, "val_masks", "objects.parquet"))[0])
-    assert scores is not None
-    return [run, coco_ap(args, run, "val_masks", "segm")[0], scores.weighted_f1, scores.macro_f1]
+def show_intervals(runs: Runs) -> None:
+    rows = [
+        {"run": run, **row}
+        for run in MAIN
+        for level in (0.8, 0.9, 0.95)
+        for row in margin_rows([(runs.table(run, "val"), runs.table(run, "test"))], level)
+    ]
+    show("Intervals", rows, "keys", 3)
+
+
+def quality_row(runs: Runs, run: str, suffix: str = "") -> list[Any]:
+    precision = runs.coco_ap(run, f"test{suffix}", "segm" if suffix else "bbox")[0]
+    table = judged(runs, run, "default", suffix)
+    share = np.char.endswith(table["category"].to_pylist(), "CC").mean()
+    figures = measured(runs, run, "default", suffix)
+    return [run, precision, share, *(cell(figures, measure) for measure in MEASURES[:2])]
+
+
+def analyze(runs: Runs, args: argparse.Namespace) -> None:
+    fitting = [word for run in MAIN for word in ("--fit-on", runs.file(run, "val"))]
+    tables = [runs.file(run, "test") for run in MAIN]
+    cornercase("analyze", *tables, *fitting, "--output", args.output / "analysis")
 
 
 def main() -> None:
-    args = parser(__doc__).parse_args()
-    with ThreadPoolExecutor(args.jobs) as pool:
-        list(pool.map(lambda run: evaluate(args, run), RUNS))
+    arguments = parser(__doc__)
+    arguments.add_argument("uad_weights", type=Path)
+    args = arguments.parse_args()
+    runs = Runs(args)
+    runs.make_all()
 
-    def show(rows: list[list[Any]], headers: list[str], digits: int) -> None:
-        print(tabulate(rows, headers, "pipe", floatfmt=f".{digits}f"), end="\n\n", flush=True)
-
-    rows = [category_row(args, run, split) for split in SPLITS for run in VARIANTS]
-    show(rows, ["split", "run", *CATEGORIES, "FN", "box AP50", "mask AP50"], 1)
-    rows = [clustering_row(args, run) for run in ("stock", *VARIANTS, "mc10_bgm")]
-    show(rows, ["run", "detections", "TP", "box AP"], 2)
-    scores = {name: [verdict_scores(args, run, name) for run in VARIANTS] for name in CLASSIFIERS}
     rows = [
-        [name, *(f"{x.weighted_f1:.2f} / {x.macro_f1:.2f}" for x in scores[name])]
-        for name in scores
+        category_row(runs, run, x) for x in SPLITS[1::2] for run in MAIN if x in runs.plans[run][0]
     ]
-    show(rows, ["weighted / macro F1", *VARIANTS], 2)
-    print(f"mc10, default: {scores['default'][1]}\n")
-    rows = [mask_limit_row(args, run) for run in ("mc100", "mc100_all_masks")]
-    show(rows, ["run", "mask AP", "weighted F1", "macro F1"], 2)
+    show("Categories", rows, ["split", "run", *CATEGORIES, "FN", "box AP50", "mask AP50"], 1)
+    names = ("stock", *MAIN[:3], "mc10_bgm", "nms_off_p_tp", "mc10_p_tp")
+    show(
+        "Detections", [detection_row(runs, x) for x in names], ["run", "detections", "TP", "box AP"]
+    )
+    show_verdicts(runs)
+    show_intervals(runs)
+    headers = ["run", "AP", "share of corner cases", *MEASURES[:2]]
+    rows = [quality_row(runs, run) for run in ("mc10", "mc10_unpruned")]
+    rows += [quality_row(runs, run, "_masks") for run in ("mc100", "mc100_all_masks")]
+    show("Shortcuts; the last two with mask AP", rows, headers)
+    show("Choosing a tenth of test", choice_rows(runs, args), "keys")
+    analyze(runs, args)
+    seconds = seconds_per_image({run: runs.config_of(run) for run in SOURCES}, args.data / "images")
+    show("Sources", [[*quality_row(runs, x), 1000 * seconds[x]] for x in SOURCES], [*headers, "ms"])
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def settings_for(
     return [part for pair in {**shared, **settings}.items() for part in pair]
 
 
-def show(title: str, rows: Iterable[Any], headers: Sequence[str], digits: int = 2) -> None:
+def show(title: str, rows: Iterable[Any], headers: Sequence[str] | str, digits: int = 2) -> None:
     table = tabulate(rows, headers, "pipe", floatfmt=f".{digits}f")
     print(f"{title}\n\n{table}\n", flush=True)
 

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from detectron2.config import CfgNode
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from running import cornercase, train_net
+from running import cornercase, settings_for, train_net
 
 from cornercase_d2 import read_table
+from cornercase_d2.engine import load_config
 
 SPLITS = ("val", "test", "val_masks", "test_masks")
 ARCHITECTURE = "MODEL.META_ARCHITECTURE"
@@ -61,6 +63,11 @@ class Runs:
     def config(self, run: str) -> str:
         own = self._args.weights.with_suffix(".yaml")
         return "UAD/uad_R_18_small.yaml" if run.startswith("uad") else str(own)
+
+    def config_of(self, run: str) -> CfgNode:
+        return load_config(
+            self.config(run), list(map(str, settings_for(self._args, (), self.plans[run][1])))
+        )
 
     def make_all(self) -> None:
         with ThreadPoolExecutor(self._args.jobs) as pool:

@@ -1,72 +1,104 @@
-"""The cost of uncertainty over a plain pass, from decoded image to predictions.
+"""The cost of uncertainty, from decoded image to criteria, beside the ways that others do it.
 
-    python benchmarks/speed.py CONFIG IMAGES [KEY VALUE ...]
+    python benchmarks/speed.py CONFIG IMAGES [--images N] [--steer OBJECTS] [KEY VALUE ...]
 
-CONFIG is a stock R-CNN's or a UAD's, with MODEL.WEIGHTS set. Each image goes through all
-variants in turn, so that a busy machine slows them alike.
+CONFIG is a stock Mask R-CNN's, with MODEL.WEIGHTS set or else steered. It runs on a GPU if there
+is one.
 """
 
 import argparse
-import time
+import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from detectron2.data.detection_utils import read_image
+from baselines import literal_criteria, repetitions
 from detectron2.engine import DefaultPredictor
-from detectron2.utils.file_io import PathManager
-from tabulate import tabulate
+from running import show
+from steering import steer
+from timing import read_images, time_in_turn
 
+from cornercase_d2.cli.shared import silence_false_alarms
 from cornercase_d2.engine import load_config
-from cornercase_d2.media import find_media
+from uad_d2.layout import choose_layout
 
+PLAIN = ["MODEL.META_ARCHITECTURE", "GeneralizedRCNN", "MODEL.ROI_HEADS.SCORE_THRESH_TEST", 0.3]
 MC = ["MODEL.META_ARCHITECTURE", "MCDropoutRCNN", "MODEL.MC_DROPOUT.NUM_SAMPLES"]
-# The first of each is the plain model.
-RCNN: dict[str, list[Any]] = {
-    "stock": [
-        "MODEL.META_ARCHITECTURE",
-        "GeneralizedRCNN",
-        "MODEL.ROI_HEADS.SCORE_THRESH_TEST",
-        0.3,
-    ],
-    "NMS off": ["MODEL.META_ARCHITECTURE", "NMSOffRCNN"],
-    "10 repetitions": [*MC, 10],
-    "100 repetitions": [*MC, 100],
-}
-UAD: dict[str, list[Any]] = {
-    # UAD's own weights give FCOS a like number of candidates.
-    "FCOS": [
-        *("MODEL.UAD.DISTRIBUTION", "dirac", "MODEL.UAD.CLASS_LOSS", "focal"),
-        *("MODEL.UAD.CRN.ENABLED", False, "MODEL.UAD.QUALITY_BRANCH", "centerness"),
-    ],
-    "UAD": [],
-}
+COUNTS = (10, 100)
+
+
+def model_inputs(predictor: DefaultPredictor, image: np.ndarray) -> dict[str, Any]:
+    """What the predictor gives its model."""
+    image = image[:, :, ::-1] if predictor.input_format == "RGB" else image
+    resized = predictor.aug.get_transform(image).apply_image(image)
+    pixels = torch.as_tensor(resized.astype("float32").transpose(2, 0, 1))
+    return {"image": pixels, "height": image.shape[0], "width": image.shape[1]}
+
+
+def steered_weights(
+    config: str, opts: list[Any], image: np.ndarray, objects: int, path: Path
+) -> list[Any]:
+    """The settings that load them."""
+    torch.manual_seed(0)
+    plain = DefaultPredictor(load_config(config, [*opts, *PLAIN, "MODEL.WEIGHTS", ""]))
+    steer(plain.model, model_inputs(plain, image), objects)
+    torch.save({"model": plain.model.state_dict()}, path)
+    return ["MODEL.WEIGHTS", str(path)]
+
+
+def compare(config: str, opts: list[Any], images: list[np.ndarray]) -> None:
+    def predictor(*settings: Any) -> DefaultPredictor:
+        return DefaultPredictor(load_config(config, [*opts, *settings]))
+
+    def baseline(count: int, share_trunk: bool, image: np.ndarray) -> None:
+        literal_criteria(repetitions(plain.model, model_inputs(plain, image), count, share_trunk))
+
+    plain, relaid = predictor(*PLAIN), predictor(*PLAIN)
+    choose_layout(relaid.model.backbone, [relaid.model.roi_heads.mask_head], channels_last=True)
+    quick = {"plain": plain, "plain, channels last": relaid}
+    quick["NMS off"] = predictor("MODEL.META_ARCHITECTURE", "NMSOffRCNN")
+    quick |= {f"ours {count}": predictor(*MC, count) for count in COUNTS}
+    objects = {name: np.mean([len(f(x)["instances"]) for x in images]) for name, f in quick.items()}
+    slow: dict[str, Callable[[np.ndarray], None]] = {
+        f"{name} {count}": partial(baseline, count, name == "loop")
+        for count in COUNTS
+        for name in ("loop", "recipe")
+    }
+    seconds = time_in_turn(quick, images) | time_in_turn(slow, images, repeats=1)
+    rows = [[x, 1000 * t, t / seconds["plain"], objects.get(x)] for x, t in seconds.items()]
+    show(
+        f"On {plain.cfg.MODEL.DEVICE}",
+        rows,
+        ["model", "ms per image", "cost over plain", "objects"],
+    )
+    ratios = [
+        [
+            f"faster than the {name}",
+            *(seconds[f"{name} {n}"] / seconds[f"ours {n}"] for n in COUNTS),
+        ]
+        for name in ("recipe", "loop")
+    ]
+    show("Ratios", ratios, ["", *(f"{count} repetitions" for count in COUNTS)], 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config")
-    parser.add_argument("images", type=Path, help="a folder, of which the first 40 are used")
-    parser.add_argument("opts", nargs=argparse.REMAINDER)
-    args = parser.parse_args()
-    PathManager.set_logging(False)
-    is_uad = load_config(args.config, args.opts).MODEL.META_ARCHITECTURE == "UAD"
-    predictors = {
-        name: DefaultPredictor(load_config(args.config, [*args.opts, *settings]))
-        for name, settings in (UAD if is_uad else RCNN).items()
-    }
-    images = [read_image(str(path), "BGR") for path in find_media([args.images])[:40]]
-    totals = {name: torch.zeros(2, dtype=torch.float64) for name in predictors}
-    for image in images:
-        for name, predictor in predictors.items():
-            # The first pass at a new size prepares its kernels.
-            for _ in range(2):
-                start = time.perf_counter()
-                scores = predictor(image)["instances"].scores.cpu()
-            totals[name] += torch.tensor([1000 * (time.perf_counter() - start), len(scores)])
-    plain = next(iter(totals.values()))[0]
-    rows = [[name, *(x / len(images)).tolist(), float(x[0] / plain)] for name, x in totals.items()]
-    print(tabulate(rows, ["model", "ms per image", "objects", "cost"], "pipe", floatfmt=".2f"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--images", type=int, default=20)
+    parser.add_argument("--steer", type=int, metavar="OBJECTS", help="random weights, per image")
+    args, opts = parser.parse_known_args()
+    silence_false_alarms()
+    images = read_images(args.folder, args.images)
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.steer:
+            opts += steered_weights(
+                args.config, opts, images[0], args.steer, Path(scratch, "w.pth")
+            )
+        compare(args.config, opts, images)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from detectron2.layers import DeformConv, ModulatedDeformConv
-from detectron2.modeling import FPN, ResNet
+from detectron2.modeling import FPN, Backbone, ResNet
 from torch import nn
 
 
-def choose_layout(backbone: nn.Module, heads: Sequence[nn.Module], channels_last: bool) -> None:
+def choose_layout(backbone: Backbone, heads: Sequence[nn.Module], channels_last: bool) -> None:
     """Store the weights with their channels last, or as usual. No value changes.
 
     Activations follow the weights. Other backbones than the stock ones may depend on the usual
@@ -20,4 +20,4 @@ def choose_layout(backbone: nn.Module, heads: Sequence[nn.Module], channels_last
     # Weights that were made in inference mode could never be trained again.
     with torch.inference_mode(False):
         for part in [backbone, *heads] if type(trunk) is ResNet and not deforms else []:
-            part.to(memory_format=layout)  # type: ignore[call-overload]
+            part.to(memory_format=layout)

@@ -59,7 +59,7 @@ class Step:
         return figures
 
     def _evaluate(self, dataset: str) -> dict[str, Any]:
-        settings = ("DATASETS.TRAIN", [], "DATASETS.TEST", [dataset])
+        settings: tuple[Any, ...] = ("DATASETS.TRAIN", [], "DATASETS.TEST", [dataset])
         with logging_to(self._log):
             return engine.evaluate(self._config("MODEL.WEIGHTS", str(self._weights), *settings))
 

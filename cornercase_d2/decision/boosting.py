@@ -69,7 +69,7 @@ class BoostedTrees:
                 (np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(FOLDS)
             ]
             stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)
-            losses = lightgbm.cv(
+            losses: Any = lightgbm.cv(
                 params, lightgbm.Dataset(rows, labels), 3 * rounds, splits, callbacks=[stop]
             )
             rounds = len(next(iter(losses.values())))

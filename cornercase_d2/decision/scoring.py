@@ -109,7 +109,7 @@ def held_out_splits(table: pa.Table, seed: int) -> Iterator[tuple[pa.Table, pa.T
     folds, count = group_folds(table, _FOLDS, seed), 0
     for fold in np.unique(folds) if folds.any() else ():
         yield table.filter(pa.array(folds != fold)), table.filter(pa.array(folds == fold))
-        if (count := count + np.count_nonzero(folds == fold)) >= _ENOUGH_ROWS:
+        if (count := count + int(np.sum(folds == fold))) >= _ENOUGH_ROWS:
             break
 
 

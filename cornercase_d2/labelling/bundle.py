@@ -102,7 +102,7 @@ def _pre_labels(
     else:
         objects = objects.filter(pa.array(numbers(objects, ["score"])[:, 0] >= _MIN_SCORE))
     boxes = boxes_of(objects)
-    masks = [None] * len(boxes)
+    masks: list[Any] = [None] * len(boxes)
     if detector is not None and len(boxes):
         found = detector.model.conclude(detector.model.sample(detector.prepare(image))).to("cpu")
         matches = find_again(objects, as_array(found.pred_boxes), as_array(found.class_probs))

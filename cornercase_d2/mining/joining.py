@@ -116,7 +116,7 @@ def _merged(run: Run, known: Known, name: str) -> Iterator[pa.Table]:
     assert known.images is not None
     files = known.images["file_name"].to_pylist()
     positions = {file: row for row, file in enumerate(files)}
-    names = run.provenance.get(CLASS_NAMES)
+    names = run.provenance.get(CLASS_NAMES, [])
 
     def current(origin: int, path: Path) -> Iterator[tuple[pa.Table, np.ndarray]]:
         unnamed = name == "objects" and names and CLASS_NAMES not in read_provenance(path)

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from .. import provenance
 from ..decision import DecisionFunction
 from ..errors import require
 from ..files import remove_leftovers, replacing
+from ..provenance import CLASS_NAMES, Provenance
 from ..state import StateFile
 from ..table import write_table
 from .detector import Detector, Recipe
@@ -61,9 +61,9 @@ class Run:
         return starts
 
     @property
-    def provenance(self) -> provenance.Provenance:
+    def provenance(self) -> Provenance:
         state = self.state.read()
-        names = {provenance.CLASS_NAMES: state["class_names"]} if state["class_names"] else {}
+        names = {CLASS_NAMES: state["class_names"]} if state["class_names"] else {}
         return {**state["identity"]["provenance"], **names}
 
     def recipe(self, opts: Sequence[str] = ()) -> Recipe:
@@ -107,9 +107,7 @@ class Run:
         """The whole ones that are not joined yet, oldest first."""
         return sorted(path.name.partition(".")[0] for path in self._chunks.glob("*.images.parquet"))
 
-    def write_chunk(
-        self, chunk: str, tables: dict[str, pa.Table], made_by: provenance.Provenance
-    ) -> None:
+    def write_chunk(self, chunk: str, tables: dict[str, pa.Table], made_by: Provenance) -> None:
         for name in TABLES:
             if name in tables:
                 write_table(self.table(name, chunk), tables[name], made_by)

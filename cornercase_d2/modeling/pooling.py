@@ -5,6 +5,7 @@ Shape letters:
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from detectron2.layers import ROIAlign
@@ -34,7 +35,7 @@ class Features(dict[str, Tensor]):
 
 
 def _has_fixed_grid(pooler: ROIPooler) -> bool:
-    first = pooler.level_poolers[0] if type(pooler) is ROIPooler else None
+    first: Any = pooler.level_poolers[0] if type(pooler) is ROIPooler else None
     return type(first) is ROIAlign and first.sampling_ratio > 0 and len(set(first.output_size)) == 1
 
 

@@ -12,9 +12,9 @@ from detectron2.structures import ImageList, Instances
 
 from uad_d2.layout import choose_layout
 
-from .. import provenance
 from ..embedding import embed
 from ..errors import require
+from ..provenance import Provenance
 from ..samples import Samples
 from .dropout import ImageDropout
 from .heads import check_roi_heads
@@ -27,6 +27,7 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
     """A Mask or Faster R-CNN that predicts clusters of samples. Subclasses draw the samples."""
 
     after_nms: bool
+    roi_heads: Any
     recorded_keys = (
         *Sampler.recorded_keys,
         *("MODEL.RPN.PRE_NMS_TOPK_TEST", "MODEL.RPN.POST_NMS_TOPK_TEST", "MODEL.RPN.NMS_THRESH"),
@@ -99,21 +100,21 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
         history = self.history()
         return [{"instances": self.conclude(self.sample(x)), **history} for x in batched_inputs]
 
-    def provenance(self) -> provenance.Provenance:
+    def provenance(self) -> Provenance:
         return {
             **super().provenance(),
             "MODEL.MASK_ON": self.roi_heads.mask_on,
             "MODEL.ROI_HEADS.NUM_CLASSES": self.num_classes,
         }
 
-    def nms_provenance(self) -> provenance.Provenance:
+    def nms_provenance(self) -> Provenance:
         predictor = self.roi_heads.box_predictor
         return {
             "MODEL.ROI_HEADS.NMS_THRESH_TEST": predictor.test_nms_thresh,
             "TEST.DETECTIONS_PER_IMAGE": predictor.test_topk_per_image,
         }
 
-    def train(self, mode: bool = True) -> Sampler:
+    def train(self, mode: bool = True) -> Any:
         heads = [self.roi_heads.mask_head] if self.roi_heads.mask_on else []
         choose_layout(self.backbone, heads, channels_last=not mode)
         return super().train(mode)

@@ -33,6 +33,10 @@ class Sampler(nn.Module):
         *("CORNER_CASE.POSTPROCESSOR", "CORNER_CASE.CLUSTERING"),
     )
     num_classes: int
+    # These come from the detector class.
+    backbone: Any
+    proposal_generator: Any
+    preprocess_image: Any
 
     @configurable
     def __init__(
@@ -142,7 +146,7 @@ class Sampler(nn.Module):
         }
 
     # Hashing takes as long as a forward pass, so it is redone only where weights can change.
-    def train(self, mode: bool = True) -> Sampler:
+    def train(self, mode: bool = True) -> Any:
         self._weights_hash = None
         return super().train(mode)
 

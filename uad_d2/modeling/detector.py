@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..config import add_uad_config
 from ..errors import UADError
+from ..layout import choose_layout
 from .assignment import Assigner
 from .criterion import Criterion
 from .decoding import Decoder, resize
@@ -104,6 +105,10 @@ class UAD(DenseDetector):
                 node.SQRT_SCORE,
             ),
         }
+
+    def train(self, mode: bool = True) -> "UAD":
+        choose_layout(self.backbone, [self.proposal_generator], channels_last=not mode)
+        return super().train(mode)
 
     def dense_network(self) -> DenseNetwork:
         """Maps `preprocess_image(inputs).tensor` to what `decode` takes. It shares the weights."""
