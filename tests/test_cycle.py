@@ -92,6 +92,7 @@ def test_two_ranks_stop_for_real_labels(words, drives, tmp_path):
     launch = [sys.executable, "-m", "cornercase_d2", "cycle", "--num-gpus", "2", *command[1:]]
     done = subprocess.run(launch, capture_output=True, text=True, check=True, cwd=ROOT)
     assert done.stdout.count(f"save the COCO file as {output}/cycle_1/labels.json") == 1
+    shutil.copy(drives / "a/0.png", drives / "a/arrived since.png")
     assert main(command) == 0
     assert not (output / "cycle_2").exists()
 

@@ -34,13 +34,16 @@ def bundle(drives, mine, tmp_path, decision_file):
 
 def test_the_bundle(bundle, tmp_path, drives):
     file, run = COCO(bundle / LABELS), tmp_path / "run"
-    assert [image["source"] for image in file.imgs.values()] == selected(run)
+    sources = pd.read_csv(run / "exported.csv", index_col="bundle_name").source
+    assert [sources[image["file_name"]] for image in file.imgs.values()] == selected(run)
+    assert str(drives) not in (bundle / LABELS).read_text()
     assert len(list(bundle.glob("images/default/*"))) == 8
     objects = pd.read_parquet(run / "objects.parquet")
     assert 0 < len(file.anns) == (objects.predicted != "FP").sum() < len(objects)
     for image in file.imgs.values():
         path = bundle / "images/default" / image["file_name"]
-        np.testing.assert_array_equal(Image.open(path), read_upright(image["source"]))
+        np.testing.assert_array_equal(Image.open(path), read_upright(sources[path.name]))
+        assert not Image.open(path).getexif()
         assert read_image(path).shape == (image["height"], image["width"], 3) == (160, 320, 3)
     masked = [one for one in file.anns.values() if one["segmentation"]]
     assert masked

@@ -9,6 +9,7 @@ import torch
 from support import (
     ROOT,
     count_samples,
+    edited,
     mine_words,
     objects_file,
     save_scene,
@@ -66,6 +67,28 @@ def test_a_data_set_gives_the_evaluators_table(settings, mine, tmp_path, decisio
     objects = pd.read_parquet(tmp_path / "run/objects.parquet")
     flagged = objects.file_name[objects.predicted.str.endswith("-CC")]
     assert set(selected(tmp_path / "run")) == set(flagged) != set()
+
+
+def test_corrected_labels_reach_the_table(scenes, mine, tmp_path, seen):
+    def relabel(file):
+        file["annotations"] = [x for x in file["annotations"] if x["image_id"] != 2]
+
+    for edit in (lambda file: None), relabel:
+        assert mine("edited", **{"DATASETS.COCO_JSON": [edited(scenes, tmp_path, edit)]}) == 0
+    assert len(seen) == 7
+    objects = pd.read_parquet(tmp_path / "run/objects.parquet")
+    assert set(objects.category[objects.image_id == 2]) == {"FP"}
+    assert 2 not in set(pd.read_parquet(tmp_path / "run/missed.parquet").image_id)
+
+
+def test_a_stored_run_still_opens(tmp_path):
+    run = shutil.copytree(ROOT / "tests/stored/run_v1", tmp_path / "run")
+    expected = selected(run)
+    assert main(["select", str(run), "--budget", "2"]) == 0
+    assert selected(run) == expected
+    table, decision = read_table(run / "objects.parquet")[0], Run.finished(run).decision()
+    assert decision.intervals.level == 0.9
+    pd.testing.assert_frame_equal(decision.judge(table).to_pandas(), table.to_pandas(), atol=1e-4)
 
 
 @pytest.mark.parametrize("victim", ["chunk", "objects", "images"])

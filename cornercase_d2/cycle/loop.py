@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 from detectron2.config import CfgNode
+from detectron2.data import DatasetCatalog
 
 from .. import engine
 from ..data.labels import Labels
@@ -17,7 +19,7 @@ from ..engine.evaluators import samples
 from ..engine.logs import say
 from ..engine.team import on_first
 from ..errors import require
-from ..files import read_lines
+from ..files import read_json, read_lines, write_json
 from ..labelling.bundle import export_bundle
 from ..labelling.merging import merge_into_empty
 from ..mining.detector import Recipe
@@ -75,15 +77,9 @@ class Cycles:
         held = [] if plan.fit_on else self._set.hold_out(self._seed)
         self._fit_on = plan.fit_on or self._set.register(held)
         self._all = sorted(self._set.ids.keys() - set(held))
+        self._ids, self._parts = self._set.ids, [self._all]
         if plan.pool is None:
-            self._parts, self._ids = (
-                self._set.split(self._all, plan.cycles, self._seed),
-                self._set.ids,
-            )
-        else:
-            source = Source.of(plan.pool, self.folder)
-            self._parts = [self._all, *split_pool(source, plan.cycles - 1, self._seed)]
-            self._ids = source.files
+            self._parts = self._set.split(self._all, plan.cycles, self._seed)
         self._check_datasets()
         self._results: list[dict[str, Any]] = []
 
@@ -96,10 +92,18 @@ class Cycles:
             require(labels.labelled, f"The data set {name!r} needs labels.")
         self._classes = labels.class_names
         self._plan.rule.check(True, self._classes)
+        pool = self._plan.pool
+        require(
+            pool is None or pool in DatasetCatalog or Path(pool).expanduser().exists(),
+            f"There is no file, folder or registered data set {pool}.",
+        )
 
     def run(self, baselines: bool) -> Path | None:
         """Return the labels file that it waits for, if any. The caller holds the lock."""
         on_first(self._claim)
+        if self._plan.pool is not None:
+            self._ids, parts = on_first(partial(self._pool_parts, self._plan.pool))
+            self._parts = [self._all, *parts]
         plan, files, returned = self._plan, list(self._parts[0]), list[str]()
         real, sizes = plan.stop_for_labels or plan.pool is not None, []
         for number in range(1, plan.cycles + 1):
@@ -129,7 +133,16 @@ class Cycles:
             "plan": asdict(self._plan),
             "the digest of the images": parts,
         }
-        self.state.claim(identity, ["cycle_1", "cycles.csv", "cycles.png"])
+        self.state.claim(identity, ["cycle_1", "cycles.csv", "cycles.png", "pool.json"])
+
+    def _pool_parts(self, pool: str) -> tuple[dict[str, Any], list[list[str]]]:
+        """Fixed at the first start, because a pool may grow while the labellers work."""
+        path = self.folder / "pool.json"
+        if not path.exists():
+            source = Source.of(pool, self.folder)
+            write_json(path, [source.files, split_pool(source, self._plan.cycles - 1, self._seed)])
+        ids, parts = read_json(path)
+        return ids, parts
 
     def _model(self, arm: str, number: int, datasets: list[str]) -> Step:
         name = {CORNER_CASES: f"cycle_{number}", RANDOM: f"random_{number}", ALL_DATA: "all_data"}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import ExifTags, Image
+from PIL import Image
 from tqdm import tqdm
 
 from ..boxes import area, as_array, to_xywh
@@ -24,6 +24,7 @@ from ..mining.values import has_verdicts
 from ..pixels import Reader, reading_order, split_frame
 from ..provenance import CLASS_NAMES
 from ..table import boxes_of, category_indices, numbers
+from .spreadsheet import write_csv
 
 IMAGES = Path("images", "default")
 ANNOTATIONS = Path("annotations", "instances_default.json")
@@ -52,7 +53,7 @@ def export_bundle(run: Run, output: Path, opts: tuple[str, ...] = ()) -> tuple[i
         for name in tqdm(sorted(names, key=reading_order), unit="image", disable=None):
             image = read(name)
             entry = {"id": ids[name], "file_name": _save(name, image, folder / IMAGES)}
-            images.append({**entry, "height": image.height, "width": image.width, "source": name})
+            images.append({**entry, "height": image.height, "width": image.width})
             for found in _pre_labels(objects[name], image, classes, detector):
                 annotations.append({"id": len(annotations) + 1, "image_id": ids[name], **found})
         document = {
@@ -66,6 +67,10 @@ def export_bundle(run: Run, output: Path, opts: tuple[str, ...] = ()) -> tuple[i
             "annotations": annotations,
         }
         write_json(folder / ANNOTATIONS, document)
+        # The bundle leaves the house, so the paths stay behind.
+        sources = {"source": sorted(names, key=reading_order)}
+        sources["bundle_name"] = [entry["file_name"] for entry in images]
+        write_csv(run.folder / "exported.csv", iter([pa.table(sources)]))
     return len(images), len(annotations)
 
 
@@ -83,8 +88,9 @@ def _save(name: str, image: Image.Image, folder: Path) -> str:
     if split_frame(name)[1] is None:
         with Image.open(name) as stored:
             kind = "JPEG" if stored.format in ("JPEG", "MPO") else "PNG"
-            is_upright = stored.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            is_plain = stored.format == kind and stored.mode == "RGB" and is_upright
+            # Tags can turn an image, and can tell where and by whom it was taken.
+            has_tags = stored.getexif() or stored.info.keys() & {"xmp", "comment", "photoshop"}
+            is_plain = stored.format == kind and stored.mode == "RGB" and not has_tags
     target = folder / f"{bundle_name(name)}.{'jpg' if kind == 'JPEG' else 'png'}"
     if is_plain:
         shutil.copyfile(name, target)

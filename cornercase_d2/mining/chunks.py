@@ -1,6 +1,7 @@
 """Run the model on chunks of images, and write each chunk's rows."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -70,8 +71,10 @@ class ChunkWriter:
         """Return how many images the model saw."""
         names = [item.file_name for chunk in chunks for item in chunk.items if not item.problem]
         inputs, mined = self._detector.read_ahead(names), 0
-        hidden = None if comm.is_main_process() else True
-        with tqdm(total=len(names), unit="image", disable=hidden, smoothing=0.02) as bar:
+        # A cluster job's log gets a line a minute.
+        pace = {"mininterval": 0.2 if sys.stderr.isatty() else 60, "maxinterval": 60}
+        hidden = not names or not comm.is_main_process()
+        with tqdm(total=len(names), unit="image", disable=hidden, smoothing=0.02, **pace) as bar:
             for chunk in chunks:
                 rows: dict[str, list[Any]] = defaultdict(list)
                 for item in chunk.items:

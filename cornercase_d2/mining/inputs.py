@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -59,7 +60,9 @@ class Source:
             labels = Labels(given)
             files = {os.path.abspath(labels.file_names[n]): x for x, n in labels.positions.items()}
             require(len(files) == len(labels.records), f"{labels.source} lists a file twice.")
-            return cls(f"the data set {given}", files, labels)
+            kind = "labelled" if labels.labelled else "unlabelled"
+            where = f" in {os.path.abspath(labels.source)}" * os.path.isfile(labels.source)
+            return cls(f"the {kind} data set {given}{where}", files, labels)
         require(path.exists(), f"There is no file, folder or registered data set {given}.")
         # Links among the files keep their names, but one input must not have two.
         name = str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
@@ -97,6 +100,14 @@ class Source:
             batches = pool.map(look, (files[n : n + 64] for n in range(0, len(files), 64)))
             items = {item.file_name: item for batch in batches for item in batch}
         return [items[name] for name in sorted(items, key=reading_order)]
+
+    def with_record(self, item: Item) -> Item:
+        """A stamp that also changes with the item's labels, since its rows hold those."""
+        if self.labels is None or not item.stamp or item.image_id not in self.labels.positions:
+            return item
+        record = self.labels.records[self.labels.positions[item.image_id]]
+        content = repr({key: x for key, x in record.items() if key != "file_name"}).encode()
+        return item._replace(stamp=f"{item.stamp} {hashlib.sha256(content).hexdigest()[:16]}")
 
 
 def _walk(root: str, skip: Path | None) -> Iterator[str]:

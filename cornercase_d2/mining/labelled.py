@@ -26,7 +26,9 @@ def describe_labelled(run: Run, inputs: Sequence[str], opts: Sequence[str] = ())
     tables = [pq.read_table(x, columns=_COLUMNS) for x in paths]
     known = pa.concat_tables(tables)
     usable = known["image_hash"].is_valid().to_pylist()
-    keys = zip(known["file_name"].to_pylist(), known["stamp"].to_pylist(), strict=True)
+    # The first word of a stamp is the file's own.
+    stamps = (stamp.partition(" ")[0] for stamp in known["stamp"].to_pylist())
+    keys = zip(known["file_name"].to_pylist(), stamps, strict=True)
     rows = {key: row for row, key in enumerate(keys) if usable[row]}
     new = [item for item in items if (item.file_name, item.stamp) not in rows]
     found = known.take(

@@ -67,7 +67,7 @@ def mine(
         if options.decision is not None:
             run.keep_decision(options.decision, options.replace_decision)
         frame_counts = run.state.read().get("frame_counts", {})
-        items.extend(source.items(options.every, frame_counts))
+        items.extend(map(source.with_record, source.items(options.every, frame_counts)))
         run.state.update(frame_counts=frame_counts)
         chunks, ranks = plan(items, known_images(run).stamps(), start), comm.get_world_size()
         # A rank's chunks are neighbours, so that it decodes few videos.

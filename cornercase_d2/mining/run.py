@@ -48,6 +48,10 @@ class Run:
 
     def begin(self, identity: dict[str, Any], recipe: Recipe, class_names: list[str] | None) -> int:
         """Start or continue a run, and return how often it was started before."""
+        if self.state.read() and not self.chunks() and not self.table("objects").exists():
+            # A start that got nowhere has nothing to protect.
+            for name in (_DECISION, self.state.path.name):
+                (self.folder / name).unlink(missing_ok=True)
         state = self.state.claim(identity, _RESULTS)
         names = state.get("class_names") or class_names
         require(

@@ -31,7 +31,8 @@ class Features(dict[str, Tensor]):
         key = tuple(names)
         if key not in self._tables:
             self._tables[key] = torch.cat([self[x][0].flatten(1).T for x in names]).float()
-        return _align(pooler, self._tables[key], [self[x].shape[2:] for x in names], boxes)
+        pooled = _align(pooler, self._tables[key], [self[x].shape[2:] for x in names], boxes)
+        return pooled.to(self[names[0]].dtype)
 
 
 def _has_fixed_grid(pooler: ROIPooler) -> bool:
