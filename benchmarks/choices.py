@@ -18,9 +18,14 @@ def choice_rows(runs: Runs, args: argparse.Namespace) -> list[dict[str, Any]]:
     labels = json.loads((args.data / "test.json").read_bytes())
     budget = round(len(labels["images"]) / 10)
     ours = {}
-    # One run serves both: the first start has no decision function, and the second adds one.
+    # One run serves all: the first start has no decision function, and the second adds one.
     folder, decision = args.output / "mined", args.output / "mc10" / "decision.json"
-    for name, flags in (("ours, criteria alone", []), ("ours", ["--decision", decision])):
+    ways: dict[str, list[Any]] = {
+        "ours, criteria alone": [],
+        "ours": ["--decision", decision],
+        "ours, count alone": ["--class-balance", 0, "--empty-share", 0],
+    }
+    for name, flags in ways.items():
         kept = args.output / f"selected {name}.txt"
         if not kept.exists():
             own = ["--output", folder, "--config-file", runs.config("mc10"), "--budget", budget]
@@ -36,6 +41,8 @@ def choice_rows(runs: Runs, args: argparse.Namespace) -> list[dict[str, Any]]:
     images["to_label"] = [counts[x] for x in images.image_id]
     groups = objects.groupby("file_name")
     images["cases"] = groups.is_case.sum().reindex(images.index, fill_value=0)
+    is_rare = objects.is_case & (objects.class_name != objects.class_name.mode()[0])
+    images["rare"] = is_rare.groupby(objects.file_name).sum().reindex(images.index, fill_value=0)
     choices = {
         # The mean of all random choices.
         "random": images.index,
@@ -57,5 +64,6 @@ def _yields(images: pd.DataFrame) -> dict[str, str]:
     return {
         "per image": f"{cases.mean():.2f} ± {per_image.std():.2f}",
         "per object": f"{cases.sum() / objects.sum():.3f} ± {per_object.std():.3f}",
+        "per image, without the commonest class": f"{images.rare.mean():.2f}",
         "objects to label": f"{objects.mean():.1f}",
     }

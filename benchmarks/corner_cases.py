@@ -112,11 +112,13 @@ def show_intervals(runs: Runs) -> None:
 
 
 def quality_row(runs: Runs, run: str, suffix: str = "") -> list[Any]:
-    precision = runs.coco_ap(run, f"test{suffix}", "segm" if suffix else "bbox")[0]
+    precisions = [
+        runs.coco_ap(run, x + suffix, "segm" if suffix else "bbox")[0] for x in SPLITS[:2]
+    ]
     table = judged(runs, run, "default", suffix)
     share = np.char.endswith(table["category"].to_pylist(), "CC").mean()
     figures = measured(runs, run, "default", suffix)
-    return [run, precision, share, *(cell(figures, measure) for measure in MEASURES[:2])]
+    return [run, *precisions, share, *(cell(figures, measure) for measure in MEASURES[:2])]
 
 
 def analyze(runs: Runs, args: argparse.Namespace) -> None:
@@ -136,14 +138,14 @@ def main() -> None:
         category_row(runs, run, x) for x in SPLITS[1::2] for run in MAIN if x in runs.plans[run][0]
     ]
     show("Categories", rows, ["split", "run", *CATEGORIES, "FN", "box AP50", "mask AP50"], 1)
-    names = ("stock", *MAIN[:3], "mc10_bgm", "nms_off_p_tp", "mc10_p_tp")
+    names = ("stock", *MAIN[:3], "mc10_bgm", *(f"{run}_p_tp" for run in MAIN[:3]))
     show(
         "Detections", [detection_row(runs, x) for x in names], ["run", "detections", "TP", "box AP"]
     )
     show_verdicts(runs)
     show_intervals(runs)
-    headers = ["run", "AP", "share of corner cases", *MEASURES[:2]]
-    rows = [quality_row(runs, run) for run in ("mc10", "mc10_unpruned")]
+    headers = ["run", "AP on val", "AP on test", "share of corner cases", *MEASURES[:2]]
+    rows = [quality_row(runs, run) for run in ("mc10_pruned", "mc10_unpruned")]
     rows += [quality_row(runs, run, "_masks") for run in ("mc100", "mc100_all_masks")]
     show("Shortcuts; the last two with mask AP", rows, headers)
     show("Choosing a tenth of test", choice_rows(runs, args), "keys")

@@ -49,6 +49,7 @@ def on_photos(args: argparse.Namespace) -> Path:
 
 def cycle(folder: Path, config: str, images: int, settings: list[object]) -> Path:
     flags = ["--config-file", config, "--fit-on", "val", "--budget", int(BUDGET_SHARE * images)]
+    flags += ["--baselines", "last", "--class-balance", 2, "--empty-share", 0.05]
     datasets = ["DATASETS.TRAIN", ["train"], "DATASETS.TEST", ["test"]]
     cornercase("cycle", "--output", folder / "cycles", *flags, *settings, *datasets)
     return folder / "cycles" / "cycles.csv"

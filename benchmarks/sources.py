@@ -56,6 +56,7 @@ class Runs:
             **{f"mc10_{x}": (both, {**MC, "MODEL.WEIGHTS": path}) for x, path in tuned.items()},
             "mc10_bgm": (both, {**MC, "CORNER_CASE.CLUSTERING": "bgm"}),
             "mc10_unpruned": (both, {**MC, "MODEL.MC_DROPOUT.PRUNE": 0}),
+            "mc10_pruned": (both, {ARCHITECTURE: "PrunedAfterwards", "MODEL.MC_DROPOUT.PRUNE": 0}),
             "mc100_all_masks": (SPLITS[2:], {**MC_100, "CORNER_CASE.MAX_MASKS": 0}),
             "stock": (("test",), {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.3}),
         }
@@ -73,7 +74,7 @@ class Runs:
         with ThreadPoolExecutor(self._args.jobs) as pool:
             list(pool.map(self._fine_tune, _TRAININGS))
             list(pool.map(self._evaluate, list(self.plans)))
-            list(pool.map(self._rescore, ["mc10", "nms_off"]))
+            list(pool.map(self._rescore, ["mc10", "nms_off", "mc100"]))
 
     def _fine_tune(self, name: str) -> None:
         folder = self._args.output / f"training_{name}"
@@ -87,6 +88,7 @@ class Runs:
         if not self.file(run, splits[-1], "coco_instances_results.json").exists():
             own = {"DATASETS.TEST": splits, "OUTPUT_DIR": self._args.output / run}
             flags = ["--eval-only", "--config-file", self.config(run)]
+            flags += ["--import", str(Path(__file__).with_name("paired_pruning.py"))]
             train_net(self._args, flags, splits, settings | own)
 
     def _rescore(self, run: str) -> None:
@@ -101,7 +103,9 @@ class Runs:
         return self._args.output / run / "inference" / split / name
 
     def table(self, run: str, split: str) -> pa.Table:
-        return read_table(self.file(run, split))[0]
+        """The rows that have a category."""
+        table = read_table(self.file(run, split))[0]
+        return table.filter(table["category"].is_valid())
 
     def results(self, run: str, split: str) -> tuple[COCO, COCO]:
         results = json.loads(self.file(run, split, "coco_instances_results.json").read_bytes())

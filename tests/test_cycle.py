@@ -63,11 +63,13 @@ def test_cycles_with_baselines_resume_after_a_kill(words, tmp_path, monkeypatch)
     assert results[["AP", "TP", "corner_cases", "FN"]].notna().all(axis=None)
     assert (tmp_path / "cycles.png").exists()
     assert main(words(tmp_path, "--cycles", "3", steps=3)) == 2
+    assert main(words(tmp_path, "--cycles", "3", "--baselines", "last")) == 0
+    assert pd.read_csv(tmp_path / "cycles.csv").images.tolist() == [6, 8, 10, 6, 10, 18]
     assert len(trainings) == 7
 
 
 def test_the_labels_of_unselected_images_are_never_read(words, pool, tmp_path):
-    flags = ("--cycles", "2", "--no-baselines")
+    flags = ("--cycles", "2", "--baselines", "none")
     first, second = tmp_path / "first", tmp_path / "second"
     assert main(words(first, *flags)) == 0
     images = pd.read_parquet(first / "cycle_1/mined/images.parquet")

@@ -72,6 +72,7 @@ def test_a_common_class_does_not_take_the_budget(tmp_path):
     images = {f"car{n}": [("car", 0.8)] for n in range(200)}
     write_run(tmp_path, images | {f"deer{n}": [("deer", 0.55)] for n in range(10)})
     assert 5 <= sum("deer" in name for name in chosen(tmp_path, 20)) <= 10
+    assert not any("deer" in name for name in chosen(tmp_path, 20, class_balance=0))
 
 
 def test_look_alikes_come_last_and_labelled_ones_never(tmp_path):
@@ -111,10 +112,10 @@ def test_looking_at_blocks_is_exact(seed, budget):
     )
     vectors = looks(20, seed)[rng.integers(20, size=60)] + looks(60, 1) * rng.random((60, 1)) * 0.6
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-    expected = greedy.choose(values, vectors, budget, vectors[:2])
+    expected = greedy.choose(values, vectors, budget, vectors[:2], 1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(greedy, "_BLOCK", 4)
-        assert greedy.choose(values, vectors, budget, vectors[:2]) == expected
+        assert greedy.choose(values, vectors, budget, vectors[:2], 1) == expected
     allowed = max_similarity(vectors, vectors[:2]) < 0.9
     assert len(set(expected)) == min(budget, allowed.sum())
     assert allowed[expected].all()

@@ -22,6 +22,12 @@ def add_rule_flags(parser: argparse.ArgumentParser) -> None:
         help="how much a class matters (1); may be repeated",
     )
     flags.add_argument(
+        "--class-balance",
+        type=float,
+        default=Rule.class_balance,
+        help=f"how far to favour classes that are seldom chosen ({Rule.class_balance:g})",
+    )
+    flags.add_argument(
         "--size-power", type=float, default=0.0, help="above 0, large objects matter more (0)"
     )
     flags.add_argument(
@@ -65,4 +71,6 @@ def rule_of(args: argparse.Namespace) -> Rule:
     except ValueError as error:
         raise InputError("--class-weight takes a name and a number, such as person=2.") from error
     relevance = Relevance(weights, args.size_power)
-    return Rule(args.budget, args.at_least, relevance, args.empty_share, args.image_cost)
+    return Rule(
+        args.budget, args.at_least, relevance, args.empty_share, args.image_cost, args.class_balance
+    )

@@ -31,7 +31,10 @@ def parser() -> argparse.ArgumentParser:
         "--stop-for-labels", action="store_true", help="export each selection and wait for labels"
     )
     parser.add_argument(
-        "--no-baselines", action="store_true", help="skip the random choice and all the data"
+        "--baselines",
+        choices=("each", "last", "none"),
+        default="each",
+        help="the cycles that get a random choice to compare with; none skips all the data too",
     )
     add_every_flag(parser)
     add_rule_flags(parser)
@@ -52,7 +55,7 @@ def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
     recipe = Recipe(args.config_file, args.opts, args.imports)
     cycles = Cycles(args.output, experiment.cfg, recipe, plan)
     with holding(cycles.state.locked()):
-        awaited = cycles.run(baselines=not args.no_baselines)
+        awaited = cycles.run(args.baselines)
     say(f"\n{tabulate(cycles.results, 'keys', 'pipe', floatfmt='.2f')}\n")
     say(f"Wrote {cycles.folder / 'cycles.csv'} and {cycles.folder / 'cycles.png'}.")
     if awaited is not None:

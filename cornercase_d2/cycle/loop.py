@@ -98,7 +98,7 @@ class Cycles:
             f"There is no file, folder or registered data set {pool}.",
         )
 
-    def run(self, baselines: bool) -> Path | None:
+    def run(self, baselines: str = "each") -> Path | None:
         """Return the labels file that it waits for, if any. The caller holds the lock."""
         on_first(self._claim)
         if self._plan.pool is not None:
@@ -118,8 +118,8 @@ class Cycles:
                 if (name := self._collect_labels(step)) is None:
                     return step.folder / "labels.json"
                 returned.append(name)
-        if baselines and not real:
-            self._baselines(sizes)
+        if baselines != "none" and not real:
+            self._baselines(sizes, only_last=baselines == "last")
         return None
 
     def _claim(self) -> None:
@@ -178,12 +178,13 @@ class Cycles:
         register_coco(name, merged, step.folder)
         return name
 
-    def _baselines(self, sizes: list[int]) -> None:
+    def _baselines(self, sizes: list[int], only_last: bool) -> None:
         self._results.append({**self._results[0], "choice": RANDOM})
         files = list(self._parts[0])
         for number, (part, size) in enumerate(zip(self._parts[1:], sizes, strict=True), start=2):
             files += at_random(part, size, [self._seed, number])
-            self._model(RANDOM, number, [self._set.register(files)])
+            if number == self._plan.cycles or not only_last:
+                self._model(RANDOM, number, [self._set.register(files)])
         self._model(ALL_DATA, self._plan.cycles, [self._set.register(self._all)])
 
     @property

@@ -9,15 +9,15 @@ from scipy.sparse import csr_matrix
 
 from ..embedding import LOOK_ALIKE, max_similarity
 
-# A group that has had half of the value on offer counts half.
-_SATURATION = 2.0
 # From this cosine with a chosen image on, an image is worth less.
 _SIMILAR = 0.8
 _LOOK_ALIKE_WORTH = 1e-6
 _BLOCK = 4096
 
 
-def choose(values: csr_matrix, vectors: np.ndarray, budget: int, barred: np.ndarray) -> list[int]:
+def choose(
+    values: csr_matrix, vectors: np.ndarray, budget: int, barred: np.ndarray, balance: float
+) -> list[int]:
     """Up to `budget` rows, each the one that adds most to those before it.
 
     Gains only fall, so the last ones that were computed bound them. Each round therefore looks
@@ -27,6 +27,7 @@ def choose(values: csr_matrix, vectors: np.ndarray, budget: int, barred: np.ndar
         values: (N, G), what each image holds for each group.
         vectors: (N, E) unit embeddings.
         barred: embeddings whose look-alikes are never chosen.
+        balance: a group that has had the share s of the value on offer counts 1 / (1 + balance * s).
     """
     count = values.shape[0]
     totals = np.asarray(values.sum(1)).ravel()
@@ -40,7 +41,7 @@ def choose(values: csr_matrix, vectors: np.ndarray, budget: int, barred: np.ndar
     def gains(rows: csr_matrix, nearest: np.ndarray, still_open: np.ndarray) -> np.ndarray:
         novelty = np.clip((LOOK_ALIKE - nearest) / (LOOK_ALIKE - _SIMILAR), 0, 1, dtype=np.float64)
         novelty += _LOOK_ALIKE_WORTH * (1.001 - nearest)
-        worth = rows @ (1 / (1 + _SATURATION * taken / on_offer)) + floor
+        worth = rows @ (1 / (1 + balance * taken / on_offer)) + floor
         return np.where(still_open, worth * novelty, -1)
 
     while len(chosen) < budget and is_open.any():

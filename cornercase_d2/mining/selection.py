@@ -32,19 +32,24 @@ class Rule:
         at_least: take only images with this many predicted corner cases.
         empty_share: of the budget, for frames in which the model found nothing.
         image_cost: what an image costs to label, in objects, beyond its objects.
+        class_balance: how quickly a class counts less as it is chosen; 0 for not at all.
     """
 
     budget: int | None = None
     at_least: int | None = None
     relevance: Relevance = field(default_factory=Relevance)
-    empty_share: float = 0.05
+    empty_share: float = 0.02
     image_cost: float = 8.0
+    class_balance: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in (("--budget", self.budget), ("--at-least", self.at_least)):
             require(value is None or value >= 1, f"{name} must be at least 1, not {value}.")
         require(
             0 <= self.empty_share <= 1, f"--empty-share must be 0 to 1, not {self.empty_share}."
+        )
+        require(
+            0 <= self.class_balance < math.inf, "--class-balance must be 0 or more, and finite."
         )
         require(0 < self.image_cost < math.inf, "--image-cost must be above 0 and finite.")
 
@@ -114,13 +119,17 @@ def select(folder: Path, rule: Rule, excluded: Excluded | None = None) -> Select
         folders = distinct_texts(images["folder"])[1]
         by_folder = csr_matrix((np.ones(len(folders)), (np.arange(len(folders)), folders)))
 
-        def best(worth: csr_matrix, among: np.ndarray, count: int) -> list[int]:
+        def best(
+            worth: csr_matrix, among: np.ndarray, count: int, balance: float = 2.0
+        ) -> list[int]:
             rows = np.flatnonzero(among)
-            return rows[choose(worth[rows], vectors[rows], count, excluded.vectors)].tolist()
+            return rows[
+                choose(worth[rows], vectors[rows], count, excluded.vectors, balance)
+            ].tolist()
 
         share = int(rule.empty_share * budget + 1e-9)
         empty = best(by_folder, eligible & blind, share)
-        chosen = best(values, wanted, budget - len(empty))
+        chosen = best(values, wanted, budget - len(empty), rule.class_balance)
         if share == len(empty) < budget - len(chosen) and rule.empty_share and not at_least:
             # Nothing else is left to spend the budget on.
             empty = best(by_folder, eligible & blind, budget - len(chosen))
