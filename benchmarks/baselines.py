@@ -32,18 +32,20 @@ def _dropping(model: GeneralizedRCNN, rate: float) -> Iterator[None]:
         hook.remove()
 
 
-def _trunk(model: GeneralizedRCNN, inputs: Inputs) -> tuple[Any, Any, Any]:
-    images = model.preprocess_image([inputs])
+def _trunk(model: GeneralizedRCNN, inputs: Inputs) -> tuple[Any, ...]:
+    """All that comes before the box head."""
+    images, heads = model.preprocess_image([inputs]), model.roi_heads
     features = model.backbone(images.tensor)
-    return images, features, model.proposal_generator(images, features, None)[0]
-
-
-def _heads(model: GeneralizedRCNN, inputs: Inputs, trunk: tuple[Any, Any, Any]) -> Instances:
-    """The stock heads' detections with full-size masks, each with its whole softmax."""
-    images, features, proposals = trunk
-    heads, predictor = model.roi_heads, model.roi_heads.box_predictor
+    proposals = model.proposal_generator(images, features, None)[0]
     levels = [features[name] for name in heads.box_in_features]
-    outputs = predictor(heads.box_head(heads.box_pooler(levels, [proposals[0].proposal_boxes])))
+    return images, features, proposals, heads.box_pooler(levels, [proposals[0].proposal_boxes])
+
+
+def _heads(model: GeneralizedRCNN, inputs: Inputs, trunk: tuple[Any, ...]) -> Instances:
+    """The stock heads' detections with full-size masks, each with its whole softmax."""
+    images, features, proposals, pooled = trunk
+    heads, predictor = model.roi_heads, model.roi_heads.box_predictor
+    outputs = predictor(heads.box_head(pooled))
     [found], [rows] = predictor.inference(outputs, proposals)
     found.probs = outputs[0].softmax(1)[rows]
     found = heads.forward_with_given_boxes(features, [found])

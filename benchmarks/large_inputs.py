@@ -6,7 +6,6 @@ DEMO is the folder of `cornercase demo`, whose model, decision function and rows
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -28,14 +27,23 @@ from cornercase_d2.table import CORNERS, with_columns, write_pieces, write_table
 OBJECTS_PER_IMAGE, FRAMES_PER_SCENE = 15, 20
 
 
+_MEASURED = """
+import sys
+from cornercase_d2.cli import main
+from running import peak_bytes
+code = main()
+print(peak_bytes())
+sys.exit(code)
+"""
+
+
 def measure(title: str, *words: Any) -> list[Any]:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "cornercase_d2", *map(str, words)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{title} failed.")
-    return [title, time.perf_counter() - start, usage.ru_maxrss / 1e6]
+    start, here = time.perf_counter(), Path(__file__).parent
+    command = [sys.executable, "-c", _MEASURED, *map(str, words)]
+    output = subprocess.run(command, stdout=subprocess.PIPE, cwd=here, check=True).stdout
+    row = [title, time.perf_counter() - start, int(output.split()[-1]) / 1e9]
+    print(row, file=sys.stderr)
+    return row
 
 
 def linked_folder(demo: Path, folder: Path, count: int) -> Path:
@@ -91,7 +99,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True, help="a new folder, for 5 GB")
     parser.add_argument("--images", type=int, default=2_000_000, help="to select from")
     args = parser.parse_args()
-    demo, out, rows = args.demo, args.output, []
+    demo, out, rows = args.demo.resolve(), args.output.resolve(), []
     out.mkdir(parents=True)
     decision = ["--decision", demo / "decision.json"]
     model = ["--config-file", "demo.yaml", "MODEL.WEIGHTS", demo / "model_final.pth"]

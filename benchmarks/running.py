@@ -41,6 +41,12 @@ def settings_for(
     return [part for pair in {**shared, **settings}.items() for part in pair]
 
 
+def peak_bytes() -> int:
+    """This process's own peak. That of `getrusage` starts from its parent's."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
 def show(title: str, rows: Iterable[Any], headers: Sequence[str] | str, digits: int = 2) -> None:
     table = tabulate(rows, headers, "pipe", floatfmt=f".{digits}f")
     print(f"{title}\n\n{table}\n", flush=True)

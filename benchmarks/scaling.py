@@ -7,7 +7,6 @@ It steers Mask R-CNN R50-FPN on the folder's first image, and runs on a GPU if t
 
 import argparse
 import multiprocessing
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -20,7 +19,7 @@ from baselines import literal_criteria
 from detectron2.engine import DefaultPredictor
 from detectron2.layers import paste_masks_in_image
 from detectron2.structures import Boxes, Instances
-from running import show
+from running import peak_bytes, show
 from speed import MC, model_inputs, steered_weights
 from timing import read_images, time_in_turn
 
@@ -32,14 +31,16 @@ CONFIG = "Base-Mask-RCNN-R50-FPN.yaml"
 
 
 def time_and_peak(opts: list[Any], image: np.ndarray) -> list[float]:
-    """Objects, seconds and peak megabytes: the process's, or on a GPU the tensors'."""
+    """Objects, seconds in all and after sampling, and the peak MB of the process or the GPU."""
     silence_false_alarms()
     predictor = DefaultPredictor(load_config(CONFIG, opts))
     objects = len(predictor(image)["instances"])
     seconds = time_in_turn({"": predictor}, [image], repeats=1)[""]
-    on_host = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     on_gpu = predictor.cfg.MODEL.DEVICE != "cpu" and torch.cuda.max_memory_allocated()
-    return [objects, seconds, (on_gpu or on_host) / 1e6]
+    peak = on_gpu or peak_bytes()
+    samples = predictor.model.sample(model_inputs(predictor, image))
+    after = time_in_turn({"": predictor.model.conclude}, [samples], repeats=1)[""]
+    return [objects, seconds, after, peak / 1e6]
 
 
 def post_processing(opts: list[Any], image: np.ndarray) -> dict[str, float]:
@@ -68,13 +69,13 @@ def main() -> None:
     # Each in a new process, whose peak is its own.
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch:
-        for objects in (10, 100):
+        for objects in (4, 100):
             own = steered_weights(CONFIG, opts, image, objects, Path(scratch, "w.pth"))
             for count in (10, 100):
                 with ProcessPoolExecutor(1, context) as pool:
                     job = pool.submit(time_and_peak, [*opts, *own, *MC, count], image)
                     rows.append([count, *job.result()])
-        show("Growth", rows, ["repetitions", "objects", "seconds", "peak MB"])
+        show("Growth", rows, ["repetitions", "objects", "seconds", "from samples on", "peak MB"])
         own = steered_weights(CONFIG, opts, image, 15, Path(scratch, "w.pth"))
         seconds = post_processing([*opts, *own, *MC, 100], image)
     ways = [[name, 1000 * x, seconds["literal"] / x] for name, x in seconds.items()]

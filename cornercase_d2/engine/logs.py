@@ -17,15 +17,16 @@ def say(text: str) -> None:
 @contextmanager
 def logging_to(path: Path) -> Iterator[None]:
     """Send what Detectron2 logs and pycocotools prints to a file."""
-    logger = logging.getLogger("detectron2")
-    level = logger.level
+    loggers = {x: x.level for x in map(logging.getLogger, ("detectron2", "fvcore"))}
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file, redirect_stdout(file):
         handler = logging.StreamHandler(file)
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
+        for logger in loggers:
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
         try:
             yield
         finally:
-            logger.removeHandler(handler)
-            logger.setLevel(level)
+            for logger, level in loggers.items():
+                logger.removeHandler(handler)
+                logger.setLevel(level)

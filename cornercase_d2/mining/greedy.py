@@ -27,7 +27,7 @@ def choose(
         values: (N, G), what each image holds for each group.
         vectors: (N, E) unit embeddings.
         barred: embeddings whose look-alikes are never chosen.
-        balance: a group that has had the share s of the value on offer counts 1 / (1 + balance * s).
+        balance: a group with the share s of the value on offer counts 1 / (1 + balance * s).
     """
     count = values.shape[0]
     totals = np.asarray(values.sum(1)).ravel()
