@@ -32,6 +32,7 @@ def write_results(folder: Path, rows: list[dict[str, Any]]) -> None:
             if row["choice"] == ALL_DATA:
                 axes.axhline(row[key], color="black", linestyle=":", label=ALL_DATA)
         axes.set(title=title, xlabel="cycle", xticks=sorted({row["cycle"] for row in rows}))
-    figure.axes[0].legend(frameon=False)
+    handles = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False)
     with replacing(folder / "cycles.png", ".png") as scratch:
         figure.savefig(scratch)
