@@ -26,6 +26,7 @@ dependencies:
   - pip
   - setuptools
   - pytest
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy

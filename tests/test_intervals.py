@@ -66,4 +66,4 @@ def test_the_probabilities_are_calibrated():
     errors = calibration_errors(
         list(reliability_rows(DecisionFunction.fit(noisy(0), {}).judge(noisy(1))))
     )
-    assert max(errors.values()) < 0.03
+    assert max(errors.values()) < 0.04

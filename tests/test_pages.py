@@ -57,10 +57,14 @@ def test_the_gallery_filters_sorts_and_keeps_names_as_text(
     page.select_option("#kind", "FP")
     own = objects[(objects.class_name == name) & (objects.predicted == "FP")]
     assert page.inner_text("#count") == f"{len(own)} of {len(objects)} objects"
-    page.select_option("#sort", "box_x1_std")
-    assert first.locator(".file").get_attribute("title") == own.file_name[own.box_x1_std.idxmax()]
+    page.select_option("#sort", "score_top_std")
+    assert (
+        first.locator(".file").get_attribute("title") == own.file_name[own.score_top_std.idxmax()]
+    )
     page.check("#reverse")
-    assert first.locator(".file").get_attribute("title") == own.file_name[own.box_x1_std.idxmin()]
+    assert (
+        first.locator(".file").get_attribute("title") == own.file_name[own.score_top_std.idxmin()]
+    )
     page.select_option("#class", "")
     page.fill("#file", "7*7")
     assert "{{7*7}}<!--<script>.png" in first.inner_text()

@@ -168,4 +168,4 @@ print(uad_d2.__file__, find_config("COCO/nms_off_R_50_FPN.yaml"), sep="\\n")"""
     assert [line.startswith(str(site)) for line in found.stdout.splitlines()] == [True, True]
     demo = ["demo", "--scenes", "6", "SOLVER.MAX_ITER", "10", "CORNER_CASE.SCORE_THRESH", "0.05"]
     subprocess.run([site / "bin/cornercase", *demo], **options)
-    assert (tmp_path / "output/demo/corner_cases.png").exists()
+    assert (tmp_path / "output/demo/report.html").exists()

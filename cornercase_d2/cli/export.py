@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _export_table(args: argparse.Namespace) -> None:
-    require_replaceable(args.output, codecs.BOM_UTF8 + b'"image_id","', "a table from this command")
+    require_replaceable(args.output, codecs.BOM_UTF8 + b'"', "a table from this command")
     is_run = (args.source / "objects.parquet").exists()
     require(is_run or not args.selected, "--selected needs the folder that mine wrote.")
     table = args.source / "objects.parquet" if is_run else args.source
