@@ -17,7 +17,7 @@ from cornercase_d2.modeling.sampling import Detections, Survey
 
 @META_ARCH_REGISTRY.register()
 class PrunedAfterwards(MCDropoutRCNN):
-    def survey(self, *args: Any) -> Survey:  # type: ignore[override]
+    def survey(self, *args: Any) -> Survey:
         self._plain = plain = super().survey(*args)
         least = DEFAULTS["MODEL"]["MC_DROPOUT"]["PRUNE"] * self.score_thresh
         skipped = plain.probs[:, :-1].amax(1, keepdim=True) < least
@@ -25,5 +25,5 @@ class PrunedAfterwards(MCDropoutRCNN):
         boxes = Boxes(plain.proposals.proposal_boxes.tensor.masked_fill(skipped, torch.nan))
         return plain._replace(proposals=Instances(plain.proposals.image_size, proposal_boxes=boxes))
 
-    def detect(self, *args: Any) -> tuple[list[Detections], Survey]:  # type: ignore[override]
+    def detect(self, *args: Any) -> tuple[list[Detections], Survey]:
         return super().detect(*args)[0], self._plain

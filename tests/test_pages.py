@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from support import BASE_SETTINGS, arguments, objects_file, save_scene, train_net
 
 from cornercase_d2 import CATEGORIES, CRITERIA, DecisionFunction, read_table, write_table
+from cornercase_d2.analysis import study
 from cornercase_d2.cli import main
 from cornercase_d2.criteria.densities import distances
 
@@ -163,3 +164,12 @@ def test_the_analysis(settings, fitting, tmp_path, open_page, capsys):
     assert page.locator("article image").count() == len(files["examples"])
     assert main(["analyze", str(table), "--fit-on", str(table), "--output", str(folder)]) == 2
     assert "share images" in capsys.readouterr().err
+
+
+def test_a_long_table_is_thinned_for_the_analysis(fitting, monkeypatch):
+    monkeypatch.setattr(study, "_MAX_PAPER_ROWS", 5)
+    whole = study.Study(fitting)
+    thinned = study.Study(fitting, max_rows=len(whole.table) // 2)
+    assert 0 < len(thinned.table) < 0.7 * len(whole.table)
+    assert len(whole.judged()["gpc"]) == len(whole.table)
+    assert any("5 undersampled rows" in note for note in whole.notes)

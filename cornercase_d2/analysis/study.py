@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from ..categories import CATEGORIES, FP, TP
 from ..criteria import CRITERIA
 from ..decision.images import group_folds, record_images, rows_among
+from ..decision.paper import ESTIMATORS, undersample
 from ..decision.scoring import held_out_splits
-from ..errors import InputError, require
+from ..errors import require
 from ..evaluation.summary import read_precisions
 from ..provenance import differences
 from ..table import category_indices, read_table, table_beside, training_flags
@@ -22,8 +23,10 @@ from .criteria import correlation_rows, score_curve_rows, selection_rows
 from .margins import margin_rows
 from .verdicts import CONTENDERS, Measured, Row, confusion_rows, judge_held_out, reliability_rows
 
-# The paper's Gaussian process and SVM take minutes beyond this.
+# More rows hardly move the figures.
 MAX_ROWS = 50_000
+# The time of a Gaussian process grows with the cube of its rows.
+_MAX_PAPER_ROWS = 1500
 _EXAMPLE_COLUMNS = ("file_name", "category", "class_name", "gt_box_iou", "gt_mask_iou", *CRITERIA)
 
 
@@ -61,21 +64,23 @@ class Study:
         if len(table) <= max_rows:
             return table
         folds = group_folds(table.select(["image_id", "file_name"]), 1000, seed=0)
-        kept = table.filter(pa.array(folds < max(1000 * max_rows // len(table), 1)))
+        kept = table.filter(pa.array(folds < max((folds.max() + 1) * max_rows // len(table), 1)))
         self.notes.append(f"Beyond the counts, {len(kept)} of {len(table)} objects are used.")
         return kept
 
     def judged(self) -> dict[str, pa.Table]:
         """Each contender's verdicts on the held-out rows."""
-        results = {}
-        for name in CONTENDERS:
-            try:
-                results[name] = judge_held_out(self.splits, name)
-            except InputError as error:
-                if name != "gpc":
-                    raise
-                self.notes.append(str(error))
-        return results
+        few = [(self._undersampled(fitting), held) for fitting, held in self.splits]
+        return {x: judge_held_out(few if x in ESTIMATORS else self.splits, x) for x in CONTENDERS}
+
+    def _undersampled(self, table: pa.Table) -> pa.Table:
+        """The table itself, unless undersampling would leave the paper's classifiers too much."""
+        rows = undersample(category_indices(table), seed=0)
+        if len(rows) <= _MAX_PAPER_ROWS:
+            return table
+        note = f"The paper's classifiers are fitted on {_MAX_PAPER_ROWS} undersampled rows."
+        self.notes += [note] * (note not in self.notes)
+        return table.take(rows[np.arange(_MAX_PAPER_ROWS) * len(rows) // _MAX_PAPER_ROWS])
 
     def results(self, level: float) -> dict[str, list[Row]]:
         """The rows of each data file."""
@@ -88,7 +93,7 @@ class Study:
             "classifiers": [{"classifier": x, **Measured.of(t).row()} for x, t in judged.items()],
             "confusion": [
                 {"classifier": name, **row}
-                for name in filter(judged.__contains__, ("default", "gpc"))
+                for name in ("default", "gpc")
                 for row in confusion_rows(judged[name])
             ],
             "reliability": list(reliability_rows(judged["default"])),

@@ -104,7 +104,9 @@ def _image_sections(path: Path | None) -> dict[str, Any]:
     if "folder" in images.column_names:
         names, codes = distinct_texts(good["folder"])
     else:
-        names, codes = distinct_texts(pc.replace_substring_regex(good["file_name"], "/[^/]*$", ""))
+        names, codes = distinct_texts(
+            pc.replace_substring_regex(good["file_name"], "^(.*)/[^/]*$|^[^/]*$", r"\1")
+        )
     totals = np.bincount(codes)
     blind = np.bincount(codes, good["num_objects"].to_numpy() == 0).astype(np.int64)
     order = np.lexsort((-totals, -blind / np.maximum(totals, 1)))[:_LISTED]

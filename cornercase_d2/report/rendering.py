@@ -22,7 +22,6 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
     )
     environment.filters |= {"cell": _cell, "cells": dict.values}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
