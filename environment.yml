@@ -10,6 +10,7 @@ dependencies:
   # Earlier releases refuse a COCO file that has no "info" key.
   - pycocotools >=2.0.11
   - py-opencv * headless*
+  - av
   - shapely
   - scipy
   - scikit-learn

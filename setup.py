@@ -6,21 +6,24 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 
-def keep_installed_numpy() -> list[str]:
-    """Hold NumPy at the version that the user's torch and Detectron2 were built against.
+def keep_installed() -> list[str]:
+    """Hold NumPy and Pillow at versions with which the user's torch and Detectron2 work.
 
     The paths are given because pip hides the target environment from an isolated build.
     """
     paths = [site.getusersitepackages(), *site.getsitepackages()]
     installed = {
         name: found.version
-        for name in ("numpy", "scipy", "scikit-learn")
+        for name in ("numpy", "scipy", "scikit-learn", "pillow")
         for found in reversed(list(metadata.distributions(name=name, path=paths)))
     }
     if "numpy" not in installed or "sdist" in sys.argv:
         return []
     # Left alone, pip takes the newest SciPy, and upgrades NumPy if that one asks for it.
-    pins = [f"numpy=={installed['numpy']}"] if len(installed) < 3 else []
+    is_complete = installed.keys() >= {"scipy", "scikit-learn"}
+    pins = [] if is_complete else [f"numpy=={installed['numpy']}"]
+    # The released Detectron2 0.6 does not import beside Pillow 10.
+    pins += ["pillow<10"] if installed.get("pillow", "").startswith(("8.", "9.")) else []
     # Later releases fail to import beside NumPy 1, without declaring it.
     return [*pins, "pyarrow<26"] if installed["numpy"].startswith("1.") else pins
 
@@ -44,17 +47,18 @@ setup(
     },
     # torch and Detectron2 are the user's own builds, so they are not listed.
     install_requires=[
+        "av>=15",
         "filelock",
         "jinja2>=3",
         "lightgbm>=4.0",
         "pyarrow>=14",
         "matplotlib>=3.7",
-        "pillow>=10.1",
+        "pillow",
         "scikit-learn>=1.1",
         "scipy>=1.7",
         "tabulate",
         "tqdm",
-        *keep_installed_numpy(),
+        *keep_installed(),
     ],
     extras_require={"timm": ["huggingface_hub", "safetensors"]},
     entry_points={"console_scripts": ["cornercase = cornercase_d2.cli:main"]},

@@ -12,7 +12,7 @@ from detectron2.engine import DefaultPredictor
 
 from cornercase_d2.cli.shared import silence_false_alarms
 from cornercase_d2.media import find_media
-from cornercase_d2.pixels import read_image
+from cornercase_d2.reader import read_image
 
 
 def clock() -> float:

@@ -16,6 +16,7 @@ from .modeling import (
     NMSOffRCNN,
     SamplingUAD,
 )
+from .reader import read_image
 from .samples import Samples
 from .table import feature_columns, read_table, write_table
 
@@ -38,6 +39,7 @@ __all__ = [
     "assign_categories",
     "cluster_criteria",
     "feature_columns",
+    "read_image",
     "read_table",
     "register_coco",
     "register_datasets",

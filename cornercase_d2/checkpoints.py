@@ -1,17 +1,22 @@
 """Checkpoints that a kill can't tear, and weights that must fit the model."""
 
+import io
+import os
 import pickle
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 from detectron2.utils.file_io import PathManager
 from torch import nn
 
 from .errors import InputError, require
 from .files import replacing, write_text
-from .seen import TrainingImages
+from .provenance import require_finite
+from .seen import TrainingImages, is_from_zoo
 
 
 def require_weights_file(path: str) -> None:
@@ -36,8 +41,10 @@ class Checkpointer(DetectionCheckpointer):
         parts = {"model": self.model, **self.checkpointables}
         path = Path(self.save_dir, f"{name}.pth")
         self.logger.info("Saving checkpoint to %s", path)
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            torch.save({key: part.state_dict() for key, part in parts.items()} | kwargs, file)
+        with replacing(path) as scratch, scratch.open("wb") as file, io.BytesIO() as content:
+            # Given the file, torch would hide a full disk behind an error of its own.
+            torch.save({key: part.state_dict() for key, part in parts.items()} | kwargs, content)
+            file.write(content.getvalue())
         write_text(path.with_name("last_checkpoint"), path.name)
 
     def load(self, path: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -60,7 +67,31 @@ class Checkpointer(DetectionCheckpointer):
             dict(self.model.named_parameters()).keys() - set(incompatible.missing_keys),
             f"No tensor of {self._source} fits this model. Check MODEL.WEIGHTS.",
         )
+        require_finite(self.model, self._source)
         return incompatible
+
+
+class _Inspector(Checkpointer):
+    def _load_model(self, checkpoint: Any) -> None:
+        """Nothing is loaded, so `load` returns all that the file holds."""
+
+
+def recorded_class_names(path: str, count: int | None) -> list[str]:
+    """The `count` names that a checkpoint of ours records, or those of the zoo's; else none."""
+    if not path:
+        return []
+    require_weights_file(path)
+    status = os.stat(PathManager.get_local_path(path))
+    names = _class_names(path, status.st_ino, status.st_ctime_ns)
+    return names if count == len(names) or count is None else []
+
+
+@lru_cache(maxsize=8)
+def _class_names(path: str, *version: int) -> list[str]:
+    checkpoint = _Inspector(nn.Module()).load(path)
+    if is_from_zoo(path, checkpoint):
+        return [one["name"] for one in COCO_CATEGORIES if one["isthing"]]
+    return list(checkpoint.get("trainer", {}).get("class_names", ()))
 
 
 class _StrictCheckpointer(Checkpointer):

@@ -17,6 +17,7 @@ DEFAULTS: dict[str, Any] = {
         "ENSEMBLE": {"WEIGHTS": []},
     },
     "CORNER_CASE": {
+        "CLASS_NAMES": [],
         "SCORE_THRESH": 0.3,
         "POSTPROCESSOR": "ClusterPostprocessor",
         "CLUSTERING": "consensus",
@@ -29,7 +30,8 @@ DEFAULTS: dict[str, Any] = {
         "TP_IOU": TP_IOU,
         "MIN_IOU": MIN_IOU,
     },
-    "DATASETS": {"COCO_JSON": [], "HOLD_OUT": [], "HOLD_OUT_SEED": 0},
+    "DATASETS": {"COCO_JSON": [], "HOLD_OUT": [], "HOLD_OUT_SEED": 0, "CVAT_MASKS": ""},
+    "INPUT": {"BIT_DEPTH": 0},
 }
 
 

@@ -1,8 +1,22 @@
 """The error that the commands show as one line, without a traceback."""
 
+from uad_d2 import UADError
+
 
 class InputError(ValueError):
     """A file, a setting or an argument that the user has to change."""
+
+
+# A full disk, and a training that diverges, are for the user to mend as well.
+USER_ERRORS = (InputError, UADError, OSError, FloatingPointError)
+
+
+def one_line(error: BaseException) -> str:
+    """The message, without the traceback that a data loader's worker puts before it."""
+    text = str(error)
+    if text.startswith("Caught ") and "Original Traceback" in text:
+        return text.strip().rpartition("\n")[2].partition(": ")[2]
+    return text.replace("\n", " ") if isinstance(error, FloatingPointError) else text
 
 
 def require(condition: object, message: str) -> None:

@@ -1,5 +1,6 @@
 """Read JSON and lists, and write a file whole or not at all."""
 
+import errno
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from detectron2.utils.file_io import PathManager
 
@@ -16,6 +17,15 @@ from .errors import InputError, require
 
 PathLike = str | os.PathLike[str]
 _MAX_TEXT_BYTES = 2**31
+_MAX_JSON_BYTES = 2**32
+
+
+def open_binary(path: PathLike) -> IO[bytes]:
+    name = os.fspath(path)
+    # Opening a pipe would wait for ever.
+    if os.path.exists(name) and not os.path.isfile(name):
+        raise OSError(errno.EINVAL, "Not a plain file", name)
+    return PathManager.open(name, "rb")
 
 
 def scratch_path(folder: Path, suffix: str = ".part") -> Path:
@@ -35,6 +45,10 @@ def replacing(path: PathLike, suffix: str = ".part") -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -77,9 +91,14 @@ def require_replaceable(path: Path, start: bytes, kind: str) -> None:
 def read_json(path: PathLike) -> Any:
     """Parse a JSON file in any Unicode encoding, with or without a byte-order mark."""
     require(PathManager.isfile(os.fspath(path)), f"There is no file {path}.")
-    with PathManager.open(os.fspath(path), "rb") as file:
+    with open_binary(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        require(size <= _MAX_JSON_BYTES, f"{path} is over 4 GB. Split it into several files.")
+        file.seek(0)
         try:
             return json.load(file)
+        except RecursionError as error:
+            raise InputError(f"{path} is JSON that is nested too deeply.") from error
         except ValueError as error:
             raise InputError(f"{path} is not JSON in UTF-8: {error}.") from error
 

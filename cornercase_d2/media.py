@@ -2,30 +2,27 @@
 
 import os
 from collections.abc import Callable, Sequence
-from itertools import count
+from fractions import Fraction
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from .errors import require
+from .errors import InputError, require
 from .files import PathLike, replacing
-from .pixels import open_video, read_image
+from .reader import read_image
+from .video import Video
 
 IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".ppm",
-    ".pgm",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"),
 }
-VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg"}
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".ogv", ".flv", ".wmv", ".asf"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mxf"),
+    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
+}
 
 # From one RGB image to another of its size.
 Change = Callable[[np.ndarray], np.ndarray]
@@ -64,28 +61,29 @@ def output_names(paths: Sequence[Path]) -> list[str]:
     return list(names.values())
 
 
-def redraw(source: Path, target: Path, change: Change) -> None:
+def redraw(source: Path, target: Path, change: Change, bit_depth: int = 0) -> None:
     """Write the image, or each frame of the video, as `change` returns it."""
     with replacing(target, target.suffix) as scratch:
         if is_video(source):
             _redraw_video(source, scratch, change)
         else:
-            Image.fromarray(change(np.asarray(read_image(str(source))))).save(scratch, quality=92)
+            pixels = np.asarray(read_image(str(source), bit_depth))
+            Image.fromarray(change(pixels)).save(scratch, quality=92)
 
 
 def _redraw_video(source: Path, target: Path, change: Change) -> None:
-    import cv2
+    import av
 
-    reader = open_video(str(source))
-    more, frame = reader.read()
-    require(more, f"Can't read {source} as a video.")
-    codec, rate = cv2.VideoWriter.fourcc(*"mp4v"), reader.get(cv2.CAP_PROP_FPS)
-    writer = cv2.VideoWriter(str(target), codec, rate, frame.shape[1::-1])
-    require(writer.isOpened(), "This build of OpenCV can't write MP4 video.")
-    total = max(int(reader.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-    with tqdm(total=total, unit="frame", leave=False, disable=None) as bar:
-        while more:
-            writer.write(np.ascontiguousarray(change(frame[:, :, ::-1])[:, :, ::-1]))
-            bar.update()
-            more, frame = reader.read()
-    writer.release()
+    video = Video(str(source))
+    pictures = (np.asarray(video.picture(frame)) for frame in video.frames())
+    first = next(pictures, None)
+    if first is None:
+        raise InputError(f"{source} holds no frame.")
+    with av.open(str(target.resolve()), "w") as file:
+        # Every build of FFmpeg has this encoder.
+        stream = file.add_stream("mpeg4", Fraction(video.rate).limit_denominator(1001))
+        stream.height, stream.width = first.shape[:2]
+        stream.bit_rate = int(first.size * video.rate / 4)
+        for pixels in tqdm(chain([first], pictures), unit="frame", leave=False, disable=None):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(change(pixels), "rgb24")))
+        file.mux(stream.encode())

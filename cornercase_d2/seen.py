@@ -2,62 +2,126 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import torch
 
-from .data.images import fingerprint
+from .bundle_names import BundleName
 from .data.labels import Labels
 from .errors import InputError
+from .hashes import digest_of, image_hash, sample_of
+from .reader import split_frame
+
+_ZOO_NAME = re.compile(
+    r"(detectron2://|/detectron2/)(COCO-|LVIS|new_baselines/)|model_final_\w{6}\.pkl$"
+)
 
 
+def is_from_zoo(path: str, checkpoint: dict[str, Any]) -> bool:
+    """Whether these are a detector's weights from the model zoo, however they were fetched."""
+    return checkpoint.get("__author__") == "Detectron2 Model Zoo" or bool(_ZOO_NAME.search(path))
+
+
+@dataclass(frozen=True)
 class TrainingImages:
-    """The images of some registered data sets, of some fingerprints and of some folder names."""
+    """The images of some registered data sets, of some hashes and of some folder names.
 
-    def __init__(
-        self,
-        datasets: Sequence[str] = (),
-        fingerprints: Iterable[int] = (),
-        folders: Iterable[str] = (),
-    ) -> None:
-        self._datasets, self._given, self._folders = datasets, set(fingerprints), set(folders)
+    Attributes:
+        digests, samples: the two parts of an image's hash. Checkpoints of format 1 have samples.
+    """
+
+    datasets: Sequence[str] = ()
+    digests: frozenset[str] = frozenset()
+    samples: frozenset[str] = frozenset()
+    folders: frozenset[str] = frozenset()
+    _by_size: dict[int | None, set[str]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of_weights(cls, path: str, checkpoint: dict[str, Any]) -> TrainingImages | None:
         """What a checkpoint of ours records, or what is known of the model zoo's; else None."""
         if "training_images" in (state := checkpoint.get("trainer", {})):
             stored = state["training_images"]
-            return cls((), stored["fingerprints"].tolist(), stored["folders"])
-        return cls(folders=["train2017"]) if path.startswith("detectron2://COCO-") else None
-
-    def with_datasets(self, datasets: Sequence[str]) -> TrainingImages:
-        return self | TrainingImages(datasets)
+            digests = frozenset(
+                f"{x % 2**64:016x}" for x in np.ravel(stored.get("digests", [])).tolist()
+            )
+            samples = frozenset(map(str, stored["fingerprints"].tolist()))
+            return cls((), digests, samples, frozenset(stored["folders"]))
+        return cls(folders=frozenset(["train2017"])) if is_from_zoo(path, checkpoint) else None
 
     def __or__(self, other: TrainingImages) -> TrainingImages:
-        datasets = [*self._datasets, *other._datasets]
-        return TrainingImages(datasets, self._given | other._given, self._folders | other._folders)
+        return TrainingImages(
+            [*self.datasets, *other.datasets],
+            self.digests | other.digests,
+            self.samples | other.samples,
+            self.folders | other.folders,
+        )
 
     @cached_property
-    def _fingerprints(self) -> set[int]:
-        found = set(self._given)
-        for name in self._datasets:
+    def _files(self) -> dict[int | None, list[str]]:
+        """The data sets' files by size, so that only those that may be copies are read."""
+        files = defaultdict(list)
+        for name in self.datasets:
             # A machine that only evaluates may not have the training set.
             with suppress(InputError), ThreadPoolExecutor(8) as pool:
-                found.update(filter(None, pool.map(fingerprint, Labels(name).file_names)))
-        return found
+                names = Labels(name).file_names
+                for file, size in zip(names, pool.map(_size, names), strict=True):
+                    files[size].append(file)
+        files.pop(0, None)
+        return dict(files)
 
-    def holds(self, file_name: str) -> bool | None:
+    def holds(self, file_name: str, hash_: str | None) -> bool | None:
         """None if nothing is known of the training images."""
-        if not self._fingerprints and not self._folders:
+        if not (self._files or self.digests or self.samples or self.folders):
             return None
-        in_folder = PurePath(file_name).parent.name in self._folders
-        return in_folder or fingerprint(file_name) in self._fingerprints
+        if (size := _size(file_name)) not in self._by_size:
+            self._by_size[size] = digests_of(self._files.get(size, ()))
+        own = {digest_of(hash_), *_origins([file_name])}
+        return (
+            PurePath(file_name).parent.name in self.folders
+            or sample_of(hash_ or "") in self.samples
+            or any(own & x for x in (self.digests, self._by_size[size], self._origins))
+        )
+
+    @cached_property
+    def _origins(self) -> set[str]:
+        return _origins(file for files in self._files.values() for file in files)
 
     def state_dict(self) -> dict[str, Any]:
-        fingerprints = torch.tensor(sorted(self._fingerprints), dtype=torch.int64)
-        return {"fingerprints": fingerprints, "folders": sorted(self._folders)}
+        """Without the data sets, whose digests the trainer has added."""
+        digests = np.array(sorted(int(x, 16) for x in self.digests), np.uint64).view(np.int64)
+        return {
+            "digests": torch.from_numpy(digests),
+            "fingerprints": torch.tensor(sorted(map(int, self.samples)), dtype=torch.int64),
+            "folders": sorted(self.folders),
+        }
+
+
+def digests_of(file_names: Sequence[str]) -> set[str]:
+    """Those of the files, and of the images that a bundle's files were made from."""
+    # Threads hide the latency of a network disk.
+    with ThreadPoolExecutor(8) as pool:
+        return set(filter(None, map(digest_of, pool.map(image_hash, file_names)))) | _origins(
+            file_names
+        )
+
+
+def _origins(file_names: Iterable[str]) -> set[str]:
+    return {name.content for name in map(BundleName.of, file_names) if name}
+
+
+def _size(file_name: str) -> int | None:
+    """0 for a file that is not there, and None for one that is not on a disk."""
+    try:
+        return os.path.getsize(split_frame(file_name)[0])
+    except (OSError, ValueError):
+        return None if "://" in file_name else 0

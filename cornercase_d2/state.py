@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from .errors import InputError, require
 from .files import read_json, write_json
+from .locks import locked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Their keys are the user's, so one that a side lacks is a change.
+_FREE_FORM = ("class_weights",)
 
 
 class StateFile:
@@ -50,27 +51,14 @@ class StateFile:
             )
         return state
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other jobs out. The system lifts the lock when its process dies."""
-        folder = self.path.parent
-        require(folder.is_dir() or not folder.exists(), f"{folder} exists and is not a folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout as error:
-            raise InputError(f"Another job is working in {folder}. Wait for it.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self, only_reads: bool = False) -> AbstractContextManager[bool]:
+        return locked(self.path.parent, only_reads)
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
     """A key that only one side has is a setting that came with a later release."""
     for key in sorted(old.keys() & new.keys()):
-        if isinstance(old[key], dict) and isinstance(new[key], dict):
+        if isinstance(old[key], dict) and isinstance(new[key], dict) and key not in _FREE_FORM:
             yield from _changes(old[key], new[key], prefix + f"{key}." * key.isupper())
         elif old[key] != new[key]:
             yield f"{prefix}{key} was {old[key]!r} and is {new[key]!r}"

@@ -17,10 +17,12 @@ from .features import FEATURES, Columns
 from .files import PathLike, replacing
 from .provenance import Provenance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CORNERS = ("x1", "y1", "x2", "y2")
 PROBABILITY_COLUMNS = tuple(f"p_{key}" for key in CATEGORY_KEYS)
 INTERVAL_COLUMNS = tuple(f"{corner}_{end}" for corner in CORNERS for end in ("low", "high"))
+# A column that only the paper's classifiers add: their probabilities are of equal categories.
+UNCALIBRATED = "uncalibrated"
 # pandas keeps this key as `DataFrame.attrs`, so a table that it filters and saves keeps its origin.
 _METADATA_KEY = b"PANDAS_ATTRS"
 
@@ -31,7 +33,7 @@ def write_table(path: PathLike, table: pa.Table, provenance: Provenance) -> None
 
 
 def write_pieces(path: PathLike, pieces: Iterator[pa.Table], provenance: Provenance) -> None:
-    """Write one or more tables of one schema as one file, holding one at a time."""
+    """Write one or more tables as one file, holding one at a time. The first has all columns."""
     first = next(pieces)
     own = {"cornercase": {"format_version": FORMAT_VERSION, "provenance": provenance}}
     attributes = json.dumps({**_attributes(first.schema), **own})
@@ -40,13 +42,22 @@ def write_pieces(path: PathLike, pieces: Iterator[pa.Table], provenance: Provena
     )
     with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
         for piece in chain([first], pieces):
-            # A piece from an earlier release may lack a column.
-            absent = {
-                x.name: pa.nulls(len(piece), x.type)
-                for x in schema
-                if x.name not in piece.schema.names
-            }
-            writer.write_table(with_columns(piece, absent).select(schema.names))
+            extra = sorted(set(piece.column_names) - set(schema.names))
+            require(not extra, f"Only some pieces of {path} have the columns {', '.join(extra)}.")
+            writer.write_table(conformed(piece, schema))
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With the schema's columns and types. Those that it lacks are null."""
+    absent = {
+        x.name: pa.nulls(len(table), x.type) for x in schema if x.name not in table.schema.names
+    }
+    return with_columns(table, absent).select(schema.names).cast(schema)
+
+
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """All columns of a table's parts, which other releases or the user may have added to."""
+    return pa.unify_schemas(list(schemas), promote_options="permissive")
 
 
 def read_table(path: PathLike) -> tuple[pa.Table, Provenance]:
@@ -73,14 +84,15 @@ def read_pieces(
     """A table in one or more pieces, with those of the `columns` that it has."""
     with _opened(path) as (dataset, _):
         names = [x for x in dataset.schema.names if columns is None or x in columns]
-        empty = True
+        empty, schema = True, pa.schema([dataset.schema.field(name) for name in names])
         for part in dataset.files:
             with pq.ParquetFile(part) as file:
+                own = [name for name in names if name in file.schema_arrow.names]
                 # A reader of the whole file holds on to all that it has read.
                 for groups in _runs_of_groups(file.metadata, rows):
-                    for batch in file.iter_batches(rows, groups, names):
+                    for batch in file.iter_batches(rows, groups, own):
                         empty = False
-                        yield pa.Table.from_batches([batch])
+                        yield conformed(pa.Table.from_batches([batch]), schema)
         if empty:
             yield dataset.schema.empty_table().select(names)
 
@@ -102,12 +114,14 @@ def _opened(path: PathLike) -> Iterator[tuple[Any, Provenance]]:
     )
     try:
         dataset = pyarrow.dataset.dataset(Path(path).resolve(), partitioning="hive")
-        origins = [_provenance(part.physical_schema, path) for part in dataset.get_fragments()]
+        schemas = [part.physical_schema for part in dataset.get_fragments()]
+        origins = [_provenance(schema, path) for schema in schemas]
         require(origins, f"{path} holds no Parquet file.")
         require(
             all(origin == origins[0] for origin in origins),
             f"The parts in {path} were made by different models or settings.",
         )
+        dataset = dataset.replace_schema(common_schema([dataset.schema, *schemas]))
         for name in ("image_id", "file_name"):
             require(
                 name in dataset.schema.names, f"{path} is not an object table: it has no {name}."
@@ -130,10 +144,10 @@ def _provenance(schema: pa.Schema, path: PathLike) -> Provenance:
     return own.get("provenance", {})
 
 
-def feature_columns(table: pa.Table) -> Columns:
-    """The `FEATURES` that the table has values for."""
+def feature_columns(table: pa.Table, more: Iterable[str] = ()) -> Columns:
+    """The `FEATURES` that the table has values for, and those among `more` of its columns."""
     columns = {}
-    for name in FEATURES:
+    for name in dict.fromkeys([*FEATURES, *more]):
         if name in table.column_names and table[name].null_count < max(len(table), 1):
             try:
                 columns[name] = table[name].cast(pa.float32(), safe=False).to_numpy()
@@ -213,6 +227,14 @@ def verdict_columns(
     if intervals is not None:
         columns |= zip(INTERVAL_COLUMNS, intervals.reshape(-1, 8).astype(np.float32).T, strict=True)
     return {"predicted": names_at(CATEGORIES, verdicts), **columns}
+
+
+def expected_counts(table: pa.Table) -> np.ndarray:
+    """How many of a table's objects are of each category, by its decision function.
+
+    Counting the verdicts would not do, since they favour rare categories.
+    """
+    return numbers(table, PROBABILITY_COLUMNS).sum(0)
 
 
 def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:

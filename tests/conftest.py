@@ -1,10 +1,12 @@
 import shutil
 
 import hypothesis
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from support import BASE_SETTINGS, SHARED, mine_words, save_scene, stock_model, train_net
+from support import BASE_SETTINGS, SHARED, edited, mine_words, save_scene, stock_model, train_net
 
 from cornercase_d2 import DecisionFunction, read_table
 from cornercase_d2.cli import main
@@ -78,6 +80,39 @@ def decision_file(tmp_path_factory, weights_file):
     return folder / "decision.json"
 
 
+@pytest.fixture(scope="session")
+def fitting_table(decision_file):
+    return decision_file.parent / "inference/fitting/objects.parquet"
+
+
+@pytest.fixture(scope="session")
+def own_labels(decision_file, fitting_table):
+    """The entry of the 24 scenes, labelled with the model's own boxes and classes."""
+    objects, folder = pd.read_parquet(fitting_table), decision_file.parent
+    entry = ["fitting", str(folder / "fitting.json"), str(folder / "fitting")]
+
+    def relabel(file):
+        ids = {one["name"]: one["id"] for one in file["categories"]}
+        file["annotations"] = [
+            {"id": n, "image_id": x.image_id, "category_id": ids[x.class_name], "iscrowd": 0}
+            | {"bbox": [x.x1, x.y1, x.x2 - x.x1, x.y2 - x.y1], "area": 9}
+            for n, x in enumerate(objects[objects.stronger_iou < 0.3].itertuples(), start=1)
+        ]
+
+    return edited(entry, folder, relabel, "own")
+
+
+@pytest.fixture(scope="session")
+def trusting_decision(fitting_table):
+    """It takes the better scores for TPs, so that bundles have pre-labels."""
+    table, made_by = read_table(fitting_table)
+    ranks = pd.Series(table["score"]).rank(pct=True)
+    categories = np.select([ranks > 0.6, ranks > 0.5], ["TP", "L-CC"], "FP")
+    table = table.drop(["category"]).append_column("category", [categories])
+    DecisionFunction.fit(table, made_by).save(path := fitting_table.with_name("trusting.json"))
+    return path
+
+
 @pytest.fixture
 def drives(tmp_path):
     """Two folders of four scenes, with the same names in both."""
@@ -94,6 +129,19 @@ def mine(weights_file, tmp_path):
         return main(mine_words(weights_file, source, output, *flags, **settings))
 
     return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Checks that a command has failed with one line, and returns that."""
+
+    def read(code):
+        errors = capsys.readouterr().err
+        assert code == 2 and "Traceback" not in errors
+        assert errors.splitlines()[-1].startswith("cornercase ")
+        return errors.splitlines()[-1]
+
+    return read
 
 
 @pytest.fixture(scope="session")

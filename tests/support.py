@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow as pa
 import torch
@@ -123,6 +124,24 @@ def arguments(settings, *flags):
     return ["--config-file", "demo.yaml", *flags, *map(str, flat(settings))]
 
 
+def cornercase(*words):
+    return main(list(map(str, words)))
+
+
+def using(entry):
+    names = [entry[0]]
+    return {"DATASETS.COCO_JSON": [entry], "DATASETS.TRAIN": names, "DATASETS.TEST": names}
+
+
+def load(path):
+    return json.loads(Path(path).read_text(encoding="utf-8-sig"))
+
+
+def cards(path):
+    text = path.read_text().partition('type="application/json">')[2].partition("</script>")[0]
+    return json.loads(text)["cards"]
+
+
 def train_net(settings, *flags):
     return main(["train", *arguments(settings, *flags)])
 
@@ -136,6 +155,24 @@ def objects_file(settings):
 def save_scene(path, seed):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(draw_scene(np.random.default_rng(seed))[0]).save(path)
+
+
+def write_video(path, count, codec="libx264", streams=1, **options):
+    """A street that slides by. Each frame's brightness in the corner tells its number."""
+    pixels = draw_scene(np.random.default_rng(0))[0]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", **options) as file:
+        tracks = [file.add_stream(codec, 25, options={"g": "25"}) for _ in range(streams)]
+        for track in tracks:
+            track.width, track.height = 320, 160
+        for number in range(count):
+            frame = np.roll(pixels, number, axis=1)
+            frame[:16, :16] = 4 * number
+            for track in tracks:
+                file.mux(track.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        for track in tracks:
+            file.mux(track.encode())
+    return path
 
 
 def mine_words(weights, source, output, *flags, **settings):

@@ -11,7 +11,7 @@ from detectron2.utils.env import seed_all_rng
 from detectron2.utils.events import EventStorage
 from PIL import Image
 from pycocotools import mask as mask_util
-from support import config, edited, objects_file, train_net
+from support import config, edited, objects_file, train_net, using
 
 from cornercase_d2 import engine
 from cornercase_d2.data.masks import to_rle
@@ -96,11 +96,6 @@ def rewritten(clean, tmp_path, edit, encoding="utf-8"):
     edit(file, folder)
     (tmp_path / "messy.json").write_text(json.dumps(file, ensure_ascii=False), encoding=encoding)
     return ["messy", str(tmp_path / "messy.json"), str(folder)]
-
-
-def using(entry):
-    names = [entry[0]]
-    return {"DATASETS.COCO_JSON": [entry], "DATASETS.TRAIN": names, "DATASETS.TEST": names}
 
 
 def outcome(settings):

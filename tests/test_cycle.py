@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -89,10 +90,10 @@ def test_the_labels_of_unselected_images_are_never_read(words, pool, tmp_path):
     assert main(words(second, "--cycles", "2", train=spoilt)) == 2
 
 
-def test_two_ranks_stop_for_real_labels(words, drives, tmp_path):
+def test_two_ranks_stop_for_real_labels(words, drives, tmp_path, refusal):
     command = words(output := tmp_path / "cycles", "--cycles", "2", "--pool", str(drives))
     launch = [sys.executable, "-m", "cornercase_d2", "cycle", "--num-gpus", "2", *command[1:]]
-    done = subprocess.run(launch, capture_output=True, text=True, check=True, cwd=ROOT)
+    done = subprocess.run(launch, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT)
     assert done.stdout.count(f"save the COCO file as {output}/cycle_1/labels.json") == 1
     shutil.copy(drives / "a/0.png", drives / "a/arrived since.png")
     assert main(command) == 0
@@ -100,9 +101,33 @@ def test_two_ranks_stop_for_real_labels(words, drives, tmp_path):
 
     labels = output / "cycle_1/labels.json"
     shutil.copy(output / "cycle_1/to_label/annotations/instances_default.json", labels)
-    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    assert "unchanged" in refusal(main(command))
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [5, 5, 9, 9]}
+    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": [box]}))
     assert main(command) == 0
     assert pd.read_csv(output / "cycles.csv").images.tolist() == [18, 20]
+    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": [box, box]}))
+    assert "has changed since cycle_2 trained" in refusal(main(command))
+
+
+def test_a_stored_cycle_goes_on_with_its_own_plan_only(
+    tmp_path, monkeypatch, weights_file, refusal
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "tests/stored/cycle_v1", "cycles")
+    shutil.copy(weights_file, "model.pth")
+    write_scenes(Path(), "pool", 8, seed=9)
+    settings = {**BASE_SETTINGS, "MODEL.WEIGHTS": "model.pth", "MODEL.RESNETS.NORM": "FrozenBN"}
+    scenes = write_scenes(Path(), "scenes", 6, seed=7)
+    settings["DATASETS.COCO_JSON"] = [["pool", "pool.json", "/data/pool"], scenes]
+    settings |= {"DATASETS.TRAIN": ["pool"], "DATASETS.TEST": ["scenes"]}
+    settings |= {"SOLVER.MAX_ITER": 2, "SOLVER.BASE_LR": 1e-6}
+    plan = "--output cycles --budget 2 --cycles 2 --fit-on scenes --baselines none --class-weight"
+    assert "class_weights was" in refusal(
+        main(["cycle", *arguments(settings, *plan.split(), "car=2")])
+    )
+    assert main(["cycle", *arguments(settings, *plan.split(), "van=2")]) == 0
+    assert pd.read_csv("cycles/cycles.csv").images.tolist() == [4, 6]
 
 
 def test_parts_keep_drives_together():

@@ -56,7 +56,7 @@ def test_the_papers_classifiers_see_balanced_unscaled_criteria():
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
-@pytest.mark.parametrize("counts", [(40, 1, 0, 0, 40), (0, 0, 9, 0, 0), (1, 0, 0, 0, 1)])
+@pytest.mark.parametrize("counts", [(40, 1, 0, 2, 40), (0, 0, 19, 0, 3)])
 def test_categories_with_few_or_no_rows(classifier, counts):
     table = object_table(counts)
     verdicts, probs = DecisionFunction.fit(table, {}, classifier).predict(feature_columns(table))

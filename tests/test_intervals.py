@@ -13,7 +13,7 @@ from cornercase_d2.table import CORNERS, INTERVAL_COLUMNS, boxes_of, numbers, wi
 
 def boxed_table(count, seed):
     """Each side's error has heavy tails, and grows with the side's spread and the box's size."""
-    rng, table = np.random.default_rng(seed), object_table((count, 0, 0, 0, count // 4), seed)
+    rng, table = np.random.default_rng(seed), object_table((count - 9, 9, 0, 0, count // 4), seed)
     shape = (len(table), 4)
     sizes, spreads = rng.uniform(20, 200, (len(table), 2)), np.exp(rng.normal(-4, 0.8, shape))
     boxes = np.hstack([0 * sizes, sizes]) + 50

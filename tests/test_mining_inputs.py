@@ -1,63 +1,12 @@
 import os
 
-import cv2
-import numpy as np
 import pandas as pd
 import pytest
-from detectron2.data.detection_utils import read_image as detectron2_read
-from PIL import ExifTags, Image
-from support import save_scene, selected
+from PIL import Image
+from support import save_scene, selected, write_video
 
-from cornercase_d2 import InputError, pixels
-from cornercase_d2.data.scenes import draw_scene
+from cornercase_d2 import InputError
 from cornercase_d2.mining.inputs import Source
-
-PIXELS = draw_scene(np.random.default_rng(0))[0]
-
-
-def write_video(path, count):
-    """A street that slides by. Each frame's brightness in the corner tells its number."""
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (320, 160))
-    for number in range(count):
-        frame = np.roll(PIXELS, number, axis=1)
-        frame[:16, :16] = 6 * number
-        writer.write(frame[:, :, ::-1].copy())
-    writer.release()
-
-
-def test_odd_images_give_the_pixels_of_clean_ones(tmp_path):
-    image, grey = Image.fromarray(PIXELS), Image.fromarray(PIXELS).convert("L")
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    image.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
-    image.convert("CMYK").save(tmp_path / "cmyk.tif")
-    image.convert("RGBA").save(tmp_path / "alpha.png")
-    cv2.imwrite(str(tmp_path / "deep.png"), PIXELS[:, :, ::-1].astype(np.uint16) * 257)
-    for name in "turned.png", "cmyk.tif", "alpha.png", "deep.png":
-        np.testing.assert_array_equal(pixels.read_image(str(tmp_path / name)), PIXELS, name)
-    for name in "grey16.png", "grey16.tif", "grey16.pgm":
-        cv2.imwrite(str(tmp_path / name), np.asarray(grey).astype(np.uint16) * 257)
-        np.testing.assert_array_equal(pixels.read_image(str(tmp_path / name)), grey.convert("RGB"))
-    image.convert("CMYK").save(jpeg := str(tmp_path / "cmyk.jpg"), exif=exif)
-    np.testing.assert_array_equal(pixels.read_image(jpeg), detectron2_read(jpeg, "RGB"))
-
-
-def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path, monkeypatch):
-    Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
-    monkeypatch.setattr(pixels.ImageOps, "exif_transpose", None)
-    with pytest.raises(pixels.TooLargeError, match="67,108,864 pixels"):
-        pixels.read_image(str(tmp_path / "huge.png"))
-
-
-def test_frames_are_read_by_number_in_any_order(tmp_path):
-    write_video(path := tmp_path / "drive.mp4", 37)
-    assert pixels.count_frames(str(path)) == 37
-    read = pixels.Reader()
-    for number in 0, 1, 20, 36, 5:
-        corner = np.asarray(read(f"{path}#frame={number}"))[4:12, 4:12]
-        assert corner.mean() == pytest.approx(6 * number, abs=3.5)
-    with pytest.raises(InputError, match="frame 37"):
-        read(f"{path}#frame=37")
 
 
 def test_a_folder_as_users_keep_it(drives, mine, tmp_path, capsys):

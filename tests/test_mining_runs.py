@@ -18,9 +18,9 @@ from support import (
     train_net,
 )
 
-from cornercase_d2 import DecisionFunction, read_table
+from cornercase_d2 import DecisionFunction, read_table, write_table
 from cornercase_d2.cli import main
-from cornercase_d2.mining import joining, outcome
+from cornercase_d2.mining import joining
 from cornercase_d2.mining.run import Run
 
 
@@ -42,8 +42,6 @@ def whole(many, weights_file, tmp_path_factory):
 
 @pytest.fixture
 def seen(monkeypatch):
-    """The model's calls for mining alone."""
-    monkeypatch.setattr(outcome, "write_run_report", lambda *_: None)
     return count_samples(monkeypatch)
 
 
@@ -86,6 +84,8 @@ def test_a_stored_run_still_opens(tmp_path):
     expected = selected(run)
     assert main(["select", str(run), "--budget", "2"]) == 0
     assert selected(run) == expected
+    assert main(["select", str(run), "--budget", "3"]) == 0
+    assert selected(run)[:2] == expected != selected(run)
     table, decision = read_table(run / "objects.parquet")[0], Run.finished(run).decision()
     assert decision.intervals.level == 0.9
     pd.testing.assert_frame_equal(decision.judge(table).to_pandas(), table.to_pandas(), atol=1e-4)
@@ -127,6 +127,17 @@ def test_a_killed_run_goes_on_with_two_ranks(many, whole, weights_file, tmp_path
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     assert done.stdout.count("38 images were new") == 1
     assert_same_run(whole, tmp_path)
+
+
+def test_a_run_of_format_1_grows(drives, mine, tmp_path):
+    shutil.move(drives / "b", tmp_path / "later")
+    assert mine(drives) == 0
+    table, made_by = read_table(path := tmp_path / "run/objects.parquet")
+    write_table(path, table.drop(["mask", "box_ious", "mask_ious"]), made_by)
+    shutil.move(tmp_path / "later", drives / "b")
+    assert mine(drives) == 0
+    objects = pd.read_parquet(path)
+    assert objects["mask"].notna().tolist() == objects.file_name.str.contains("/b/").tolist()
 
 
 def test_a_folder_that_changes_costs_only_its_changes(many, mine, tmp_path, seen, monkeypatch):
@@ -208,8 +219,6 @@ def test_selecting_and_judging_again_run_no_model(
 
     assert mine(drives, "--decision", decision_file, output=tmp_path / "fresh") == 0
     calls.clear()
-    # New verdicts choose other images, whose masks the report makes.
-    monkeypatch.setattr(outcome, "write_run_report", lambda *_: None)
     assert mine(drives, "--decision", decision_file) == 0
     assert_same_run(run, tmp_path / "fresh")
     table = read_table(decision_file.parent / "inference/fitting/objects.parquet")

@@ -1,28 +1,16 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score, f1_score
-from support import BASE_SETTINGS, arguments, objects_file, save_scene, train_net
+from support import BASE_SETTINGS, arguments, cards, objects_file, save_scene, train_net
 
-from cornercase_d2 import CATEGORIES, CRITERIA, DecisionFunction, read_table, write_table
+from cornercase_d2 import CRITERIA, DecisionFunction, read_table, write_table
 from cornercase_d2.analysis import study
 from cornercase_d2.cli import main
 from cornercase_d2.criteria.densities import distances
 
 ATTACK = '<img src=x onerror="alert(1)">'
-
-
-def cards(path):
-    text = path.read_text().partition('type="application/json">')[2].partition("</script>")[0]
-    return json.loads(text)["cards"]
-
-
-@pytest.fixture(scope="module")
-def fitting(decision_file):
-    return decision_file.parent / "inference/fitting/objects.parquet"
 
 
 def test_the_gallery_filters_sorts_and_keeps_names_as_text(
@@ -39,9 +27,8 @@ def test_the_gallery_filters_sorts_and_keeps_names_as_text(
     assert "<b>broken.png" in page.inner_text("#skipped")
     assert ATTACK in page.inner_text("#folders")
     totals = page.locator("tbody tr").first.inner_text().split("\t")
-    assert totals[1:] == [
-        str(n) for n in (len(objects), *((objects.predicted == x).sum() for x in CATEGORIES))
-    ]
+    assert totals[1:] == [str(round(n)) for n in (len(objects), *objects.filter(regex="^p_").sum())]
+    assert "Estimates" in page.inner_text("h2")
 
     assert page.locator("article").count() == 48 < len(objects)
     page.click("#more")
@@ -79,27 +66,22 @@ def test_the_densities_shown_are_those_of_the_criteria(drives, mine, tmp_path):
     np.testing.assert_allclose(emd, [card["criteria"][-1] for card in shown], atol=0.005)
 
 
-def test_masks_are_kept_and_made_only_on_request(drives, mine, tmp_path):
+def test_every_selection_shows_its_masks(drives, mine, tmp_path):
     run = tmp_path / "run"
-
-    def with_masks():
-        return len({card["file"] for card in cards(run / "report.html") if "mask_mean" in card})
-
     assert mine(drives, "--budget", 1) == 0
-    assert main(["select", str(run), "--budget", "8"]) == 0
-    assert with_masks() == 1
-    assert 'id="lacks-details"' in (run / "report.html").read_text()
     save_scene(drives / "b/3.png", 0)
-    assert main(["report", str(run)]) == 0
-    assert with_masks() == 7
+    assert main(["select", str(run), "--budget", "8"]) == 0
+    shown = cards(run / "report.html")
+    assert len({card["file"] for card in shown}) == 8
+    assert all({"mask_mean", "box_density"} <= card.keys() for card in shown)
     assert "b/3.png has changed" in (run / "report.html").read_text()
 
 
-def test_a_table_with_ground_truth(fitting, weights_file, tmp_path, open_page):
+def test_a_table_with_ground_truth(fitting_table, weights_file, tmp_path, open_page):
     model = {**BASE_SETTINGS, "MODEL.WEIGHTS": weights_file}
-    words = ["report", str(fitting), "--images", "3", "--output", str(tmp_path / "page.html")]
+    words = ["report", str(fitting_table), "--images", "3", "--output", str(tmp_path / "page.html")]
     assert main([*words, *arguments(model | {"MODEL.MC_DROPOUT.SEED": 1})]) == 2
-    assert main([*words, *arguments(model)]) == 0
+    assert main(words) == 0
     page = open_page(tmp_path / "page.html")
     assert "What the labels say" in page.inner_text("body")
     page.select_option("#truth", "LC-CC")
@@ -110,8 +92,8 @@ def test_a_table_with_ground_truth(fitting, weights_file, tmp_path, open_page):
     assert main(words) == 2
 
 
-def test_a_long_table_makes_a_short_page(fitting, tmp_path):
-    table, made_by = read_table(fitting)
+def test_a_long_table_makes_a_short_page(fitting_table, tmp_path):
+    table, made_by = read_table(fitting_table)
     write_table(tmp_path / "long.parquet", table.take(np.arange(30_000) % len(table)), made_by)
     assert main(["report", str(tmp_path / "long.parquet"), "--images", "1"]) == 0
     assert len(cards(tmp_path / "long.html")) == 15
@@ -127,14 +109,18 @@ def test_a_run_without_any_detection(drives, mine, tmp_path, decision_file, open
     assert len(list(tmp_path.glob("bundle/images/default/*"))) == 2
 
 
-def test_the_analysis(settings, fitting, tmp_path, open_page, capsys):
+def test_the_analysis(settings, fitting_table, tmp_path, open_page, capsys):
     del settings["DATASETS.TRAIN"]
     assert train_net(settings, "--eval-only") == 0
     table, folder = objects_file(settings), tmp_path / "analysis"
-    assert main(["analyze", str(table), "--fit-on", str(fitting), "--output", str(folder)]) == 0
+    assert (
+        main(["analyze", str(table), "--fit-on", str(fitting_table), "--output", str(folder)]) == 0
+    )
     files = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
 
-    judged = DecisionFunction.fit(*read_table(fitting)).judge(read_table(table)[0]).to_pandas()
+    judged = (
+        DecisionFunction.fit(*read_table(fitting_table)).judge(read_table(table)[0]).to_pandas()
+    )
     row = files["classifiers"].set_index("classifier").loc["default"]
     assert row["macro F1"] == pytest.approx(
         f1_score(judged.category, judged.predicted, average="macro")
@@ -166,10 +152,10 @@ def test_the_analysis(settings, fitting, tmp_path, open_page, capsys):
     assert "share images" in capsys.readouterr().err
 
 
-def test_a_long_table_is_thinned_for_the_analysis(fitting, monkeypatch):
+def test_a_long_table_is_thinned_for_the_analysis(fitting_table, monkeypatch):
     monkeypatch.setattr(study, "_MAX_PAPER_ROWS", 5)
-    whole = study.Study(fitting)
-    thinned = study.Study(fitting, max_rows=len(whole.table) // 2)
+    whole = study.Study(fitting_table)
+    thinned = study.Study(fitting_table, max_rows=len(whole.table) // 2)
     assert 0 < len(thinned.table) < 0.7 * len(whole.table)
     assert len(whole.judged()["gpc"]) == len(whole.table)
     assert any("5 undersampled rows" in note for note in whole.notes)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 
 import pandas as pd
 import pytest
@@ -104,6 +106,11 @@ def keep_few(cfg):
     assert "Can't --import typo" in capsys.readouterr().err
     assert main(["train", "--import", "my_plugin", *words]) == 0
     assert pd.read_parquet(objects_file(settings)).image_id.value_counts().max() == 2
+
+
+def test_the_requirements_leave_pillow_alone_and_name_the_video_decoder():
+    names = {re.match(r"[\w-]+", x)[0]: x for x in metadata.requires("cornercase-d2")}
+    assert "av" in names and ">" not in names["pillow"]
 
 
 UNCHANGED = """

@@ -1,19 +1,23 @@
+import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 from detectron2.data import DatasetCatalog
 from hypothesis import given
 from hypothesis import strategies as st
-from support import config, object_table, objects_file, train_net
+from iopath.common.file_io import HTTPURLHandler
+from PIL import Image
+from support import config, edited, object_table, objects_file, train_net
 
-from cornercase_d2 import InputError, engine
+from cornercase_d2 import InputError, engine, read_table
 from cornercase_d2.cli import main
 from cornercase_d2.data.splits import hold_out
 from cornercase_d2.decision import cross_validate
 from cornercase_d2.decision.images import record_images, rows_among
-from cornercase_d2.seen import TrainingImages
 from cornercase_d2.table import with_columns
 
 
@@ -97,14 +101,54 @@ def test_other_weights_go_by_the_config_or_say_that_they_cannot(settings, capsys
     assert "does not say what the detector was trained on" in capsys.readouterr().out
 
 
-def test_images_are_known_by_content_not_by_name(tmp_path):
-    for name, content in {"a/1.jpg": "street", "b/1.jpg": "meadow", "b/2.jpg": "street"}.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(content)
-    DatasetCatalog.register("a", lambda: [{"file_name": str(tmp_path / "a/1.jpg")}])
-    trained_on = TrainingImages(["a"])
-    assert [trained_on.holds(str(tmp_path / f"b/{n}.jpg")) for n in (1, 2)] == [False, True]
+def bitmaps(scenes, folder, name, top):
+    """Files of one size that differ only in their top rows, far from their middle."""
+    folder.mkdir()
+    pixels = np.array(Image.open(Path(scenes[2], "0000.jpg")))
+    pixels[:40] = top
+    Image.fromarray(pixels).save(folder / "0000.bmp")
 
+    def one_image(file):
+        file["images"] = [{**file["images"][0], "file_name": "0000.bmp"}]
+        file["annotations"] = [x for x in file["annotations"] if x["image_id"] == 1]
+
+    return [*edited(scenes, folder, one_image, name)[:2], str(folder)]
+
+
+def test_all_of_an_image_counts(settings, scenes, mine, tmp_path):
+    tops = {"train": 0, "copy": 0, "other": 255}
+    entries = [bitmaps(scenes, tmp_path / name, name, top) for name, top in tops.items()]
+    settings |= {"DATASETS.COCO_JSON": entries, "DATASETS.TRAIN": ["train"]}
+    settings |= {"DATASETS.TEST": ["copy", "other"]}
+    for flags in ["--eval-only"], []:
+        assert train_net(settings, *flags) == 0
+        tables = sorted(Path(settings["OUTPUT_DIR"]).glob("inference/*/objects.parquet"))
+        assert [set(pd.read_parquet(x).in_training) for x in tables] == [{True}, {False}]
+
+    (tmp_path / "list.txt").write_text("copy/0000.bmp\nother/0000.bmp")
+    assert mine(tmp_path / "list.txt", "--labelled", tmp_path / "train") == 0
+    assert "Left out 1 labelled" in (tmp_path / "run/report.html").read_text()
+
+
+def test_what_format_1_recorded_of_images_still_counts(settings, scenes, tmp_path):
+    """Its hash of this picture, as a checkpoint and a decision file hold it."""
+    stored = 6668069934132374105
+    Image.new("RGB", (320, 160), (9, 90, 200)).save(tmp_path / "plain.ppm")
+    record = {"image_id": 1, "file_name": str(tmp_path / "plain.ppm"), "annotations": []}
+    DatasetCatalog.register("plain", lambda: [record])
+    checkpoint = torch.load(settings["MODEL.WEIGHTS"])
+    images = {"fingerprints": torch.tensor([stored]), "folders": []}
+    torch.save(checkpoint | {"trainer": {"training_images": images}}, tmp_path / "old.pth")
+    settings |= {"MODEL.WEIGHTS": tmp_path / "old.pth", "DATASETS.TEST": ["plain"]}
+    assert train_net(settings, "--eval-only") == 0
+    table = read_table(objects_file(settings))[0]
+    assert set(table["in_training"].to_pylist()) == {True}
+    earlier = with_columns(table, {"image_hash": [str(stored)] * len(table)})
+    assert rows_among(table, record_images(earlier)).all()
+    assert rows_among(earlier, record_images(table)).all()
+
+
+def test_a_decision_knows_its_images_by_content_not_by_name():
     named = object_table((3, 0, 0, 0, 0))
     fitted = record_images(with_columns(named, {"image_hash": [7, 7, 7]}))
     assert rows_among(with_columns(named, {"image_hash": [7, 8, 7]}), fitted).tolist() == [1, 0, 1]
@@ -112,10 +156,19 @@ def test_images_are_known_by_content_not_by_name(tmp_path):
     assert rows_among(with_columns(named, {"image_hash": [8, 8, 8]}), record_images(named)).all()
 
 
-def test_the_model_zoo_has_seen_all_of_train():
-    zoo = TrainingImages.of_weights(config("COCO/nms_off_R_50_FPN.yaml").MODEL.WEIGHTS, {})
-    assert zoo.holds("datasets/coco/train2017/1.jpg")
-    assert zoo.holds("datasets/coco/val2017/1.jpg") is False
+@pytest.mark.parametrize("way", ["renamed", "https"])
+def test_the_model_zoo_has_seen_all_of_train(settings, scenes, tmp_path, monkeypatch, refusal, way):
+    weights = {k: x.numpy() for k, x in torch.load(settings["MODEL.WEIGHTS"])["model"].items()}
+    file = tmp_path / "detector.pkl"
+    file.write_bytes(pickle.dumps({"model": weights, "__author__": "Detectron2 Model Zoo"}))
+    monkeypatch.setattr(HTTPURLHandler, "_get_local_path", lambda *_, **__: str(file))
+    address = "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/x/1/model_final_280758.pkl"
+    settings |= {"MODEL.WEIGHTS": address if way == "https" else file, "DATASETS.TRAIN": []}
+    for name in "train2017", "val2017":
+        entry = [name, scenes[1], str(shutil.copytree(scenes[2], tmp_path / name))]
+        settings |= {"DATASETS.COCO_JSON": [entry], "DATASETS.TEST": [name]}
+        assert train_net(settings, "--eval-only") == 0
+        assert fit(settings) == 0 if name == "val2017" else "trained on" in refusal(fit(settings))
 
 
 def test_the_evaluator_does_not_score_a_decision_on_its_own_images(settings):

@@ -11,4 +11,4 @@ MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 export MASTER_ADDR MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))
 
 # With --resume, a job that is requeued continues from its last checkpoint.
-srun --kill-on-bad-exit=1 cornercase train --resume "$@"
+srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" cornercase train --resume "$@"

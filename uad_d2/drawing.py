@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from detectron2.structures import Instances
 from matplotlib import colormaps
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from .errors import UADError
@@ -26,7 +27,7 @@ def draw_certainty(
     picture = Image.fromarray(image)
     draw = ImageDraw.Draw(picture)
     size = max(round(max(picture.size) / 80), 11)
-    font, line = ImageFont.load_default(size), max(size // 6, 2)
+    font, line = ImageFont.truetype(findfont("DejaVu Sans"), size), max(size // 6, 2)
 
     def write(point: tuple[float, float], text: str, color: tuple[int, ...], anchor: str) -> None:
         draw.rectangle(draw.textbbox(point, text, font, anchor, stroke_width=1), "black")

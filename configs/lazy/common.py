@@ -25,8 +25,8 @@ def resnet50(out_features):
 
 pixels = {"pixel_mean": [103.53, 116.28, 123.675], "pixel_std": [1.0, 1.0, 1.0]}
 
-# As DATASETS.COCO_JSON and DATASETS.HOLD_OUT.
-datasets = {"coco_json": [], "hold_out": []}
+# As the YAML keys of these names.
+datasets = {"coco_json": [], "hold_out": [], "cvat_masks": "", "class_names": [], "bit_depth": 0}
 
 dataloader = {
     "train": L(build_detection_train_loader)(

@@ -10,6 +10,7 @@ from ..criteria import CRITERIA
 from ..files import replacing
 from ..labelling.spreadsheet import write_csv
 from ..mining.detector import Detector
+from ..mining.earlier_masks import EarlierMasks
 from ..provenance import differences
 from ..report.gallery import Gallery
 from ..report.overview import Overview
@@ -30,7 +31,7 @@ _PLOTS = {
 def write_analysis(
     folder: Path, studies: dict[str, Study], level: float, detector: Detector | None = None
 ) -> None:
-    """`detector` adds masks to the examples of the tables that it made."""
+    """`detector` adds masks to the examples of the tables of format 1 that it made."""
     files: dict[str, list[Row]] = {}
     sections = []
     for number, (name, study) in enumerate(tqdm(studies.items(), unit="table", disable=None), 1):
@@ -65,9 +66,9 @@ def _with_intervals(row: Row) -> Row:
 
 def _cards(study: Study, detector: Detector | None) -> list[dict[str, Any]]:
     if detector is not None and differences(study.made_by, detector.model.provenance(), True):
-        study.notes.append("Another model made this table, so its examples have no masks.")
         detector = None
-    gallery = Gallery(Overview(study.path, with_values=False), study.made_by, detector, {})
+    earlier = EarlierMasks(None if detector is None else lambda: detector)
+    gallery = Gallery(Overview(study.path, with_values=False), study.made_by, earlier)
     examples = study.examples()
     return [
         card

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ..categories import CATEGORIES, FP, TP
 from ..criteria import CRITERIA
+from ..decision.function import require_enough
 from ..decision.images import group_folds, record_images, rows_among
 from ..decision.paper import ESTIMATORS, undersample
 from ..decision.scoring import held_out_splits
@@ -55,6 +56,7 @@ class Study:
             self._fitting = self._thinned(fitting, max_rows)
             self.splits = [(self._fitting, self.table)]
             self.notes.append(f"Fitted on {fit_on}.")
+        require_enough(self._fitting)
         if any((training_flags(table) == 1).any() for table in (self.table, self._fitting)):
             self.notes.append(
                 "The detector was trained on some of these images, and is too sure there."

@@ -29,8 +29,10 @@ _BINS = 10
 
 
 def judge_held_out(splits: list[Split], contender: str) -> pa.Table:
-    options = {**CONTENDERS[contender], "force": True, "level": None}
-    return pa.concat_tables(DecisionFunction.fit(a, {}, **options).judge(b) for a, b in splits)
+    options = CONTENDERS[contender]
+    return pa.concat_tables(
+        DecisionFunction.fit_unchecked(a, **options).judge(b) for a, b in splits
+    )
 
 
 class Measured(NamedTuple):

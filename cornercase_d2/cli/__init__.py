@@ -4,9 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from uad_d2 import UADError
-
-from ..errors import InputError
+from ..errors import USER_ERRORS, one_line
 from . import (
     analyze,
     categorize,
@@ -59,8 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     silence_false_alarms()
     try:
         _COMMANDS[args.command].run(args)
-    except (InputError, UADError, OSError) as error:
-        print(f"cornercase {args.command}: error: {error}", file=sys.stderr)
+    except (*USER_ERRORS, MemoryError) as error:
+        message = "Out of memory." if isinstance(error, MemoryError) else one_line(error)
+        print(f"cornercase {args.command}: error: {message}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -25,7 +25,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--level", type=float, default=DEFAULT_LEVEL, help=f"of the intervals ({DEFAULT_LEVEL})"
     )
-    add_model_flags(parser, help="the model of a table, to add masks to its examples")
+    add_model_flags(parser, help="the model of a table of format 1, to add its masks")
     return parser
 
 

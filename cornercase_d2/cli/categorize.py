@@ -8,12 +8,14 @@ from tqdm import tqdm
 
 from ..categories import MIN_IOU, TP_IOU
 from ..data.coco import CocoFile
+from ..data.cvat import CVAT_FLAG
 from ..data.labels import Labels
 from ..data.results import CocoResults
 from ..errors import require
 from ..evaluation import CornerCaseEvaluator
 from ..evaluation.summary import format_counts
 from ..table import read_table
+from .shared import add_cvat_flag
 
 _KEY = "categorize.min_score"
 
@@ -27,6 +29,10 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument("--iou-type", choices=("box", "mask"), default="box")
     parser.add_argument("--tp-iou", type=float, default=TP_IOU, help="well located above (0.5)")
     parser.add_argument("--min-iou", type=float, default=MIN_IOU, help="no match below (0.1)")
+    parser.add_argument(
+        "--force", action="store_true", help="even if other class ids fit far better"
+    )
+    add_cvat_flag(parser)
     return parser
 
 
@@ -36,8 +42,9 @@ def run(args: argparse.Namespace) -> None:
         not table.exists() or _KEY in read_table(table)[1],
         f"{args.output} holds a model's object table. Choose another --output.",
     )
-    truth = CocoFile(args.ground_truth)
-    labels = Labels(str(args.ground_truth), truth)
+    truth = CocoFile(args.ground_truth, cvat_masks=(CVAT_FLAG, args.cvat_masks))
+    labels = Labels(str(args.ground_truth), truth).in_order_of(None, is_certain=args.force)
+    labels.order_cure = "Use the file whose category ids the results have, or insist with --force."
     require(labels.labelled, f'{args.ground_truth} has no "annotations" to compare with.')
     rules = {"iou_type": args.iou_type, "tp_iou": args.tp_iou, "min_iou": args.min_iou}
     evaluator = CornerCaseEvaluator(labels, args.output, distributed=False, **rules)

@@ -7,12 +7,12 @@ from tabulate import tabulate
 
 from .. import engine
 from ..cycle.loop import Cycles, Plan
+from ..distributed import holding
 from ..engine.logs import say
-from ..engine.team import holding
 from ..errors import require
 from ..mining.detector import Recipe
 from .choosing import add_every_flag, add_rule_flags, rule_of
-from .shared import add_model_flags, add_rank_flags, load_experiment
+from .shared import add_accept_flag, add_model_flags, add_rank_flags, load_experiment
 
 
 def parser() -> argparse.ArgumentParser:
@@ -36,6 +36,7 @@ def parser() -> argparse.ArgumentParser:
         default="each",
         help="the cycles that get a random choice to compare with; none skips all the data too",
     )
+    add_accept_flag(parser)
     add_every_flag(parser)
     add_rule_flags(parser)
     add_rank_flags(parser)
@@ -55,7 +56,7 @@ def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
     recipe = Recipe(args.config_file, args.opts, args.imports)
     cycles = Cycles(args.output, experiment.cfg, recipe, plan)
     with holding(cycles.state.locked()):
-        awaited = cycles.run(args.baselines)
+        awaited = cycles.run(args.baselines, args.accept_unchanged)
     say(f"\n{tabulate(cycles.results, 'keys', 'pipe', floatfmt='.2f')}\n")
     say(f"Wrote {cycles.folder / 'cycles.csv'} and {cycles.folder / 'cycles.png'}.")
     if awaited is not None:

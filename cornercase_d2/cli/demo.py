@@ -10,15 +10,16 @@ from tqdm import tqdm
 
 from .. import engine
 from ..config import SHIPPED_CONFIGS
+from ..cycle.steps import fit_if_possible
 from ..data.scenes import write_scenes
-from ..decision import DecisionFunction, Scores
+from ..decision import Scores
 from ..engine.logs import logging_to
 from ..errors import require
 from ..mining.detector import Recipe
 from ..mining.inputs import Source
 from ..mining.mine import Options, mine
-from ..mining.outcome import REPORT, write_outcome
-from ..mining.run import Run
+from ..mining.outcome import write_outcome
+from ..mining.run import REPORT, Run
 from ..mining.selection import Rule
 from ..report.page import write_run_report
 from ..table import category_indices, read_table
@@ -67,9 +68,8 @@ def run(args: argparse.Namespace) -> None:
         engine.train(cfg, hooks=[CallbackHook(after_step=lambda _: bar.update())])
 
     print("3/4 Fitting a decision function on those scenes", flush=True)
-    decision = folder / "decision.json"
-    fitting = read_table(engine.inference_folder(cfg, "demo_val") / "objects.parquet")
-    DecisionFunction.fit(*fitting).save(decision)
+    fitting = engine.inference_folder(cfg, "demo_val") / "objects.parquet"
+    decision = fit_if_possible(fitting, folder / "decision.json")
 
     print("4/4 Mining unseen scenes, and choosing a tenth of them to label", flush=True)
     settings += ["MODEL.WEIGHTS", str(folder / "model_final.pth"), "MODEL.DEVICE", cfg.MODEL.DEVICE]
@@ -78,10 +78,11 @@ def run(args: argparse.Namespace) -> None:
     mined = Run(folder / "mined")
     mine(mined, Source.of("demo_test"), recipe.load(), recipe, Options(decision))
     notes = write_outcome(mined, Rule(budget=max(counts["demo_test"] // 10, 1)))
-    write_run_report(mined, folder / REPORT, None)
+    write_run_report(mined, folder / REPORT)
 
-    table, _ = read_table(mined.table("objects"))
-    scores = Scores.of(category_indices(table), category_indices(table, "predicted"))
-    print(f"\nThe verdicts, made without labels, against the labels: {scores}\n")
+    if decision is not None:
+        table, _ = read_table(mined.table("objects"))
+        scores = Scores.of(category_indices(table), category_indices(table, "predicted"))
+        print(f"\nThe verdicts, made without labels, against the labels: {scores}\n")
     print("\n".join(notes))
     print(f"\nOpen {folder / REPORT}. The tables and the selection are in {folder / 'mined'}.")

@@ -14,8 +14,9 @@ from uad_d2 import UAD
 
 from .. import engine
 from ..checkpoints import load_strictly
-from ..data.class_names import of_config
-from ..engine.evaluators import builds
+from ..data.class_names import of_datasets
+from ..engine.classes import with_recorded_names
+from ..engine.configuration import builds
 from ..errors import require
 from ..media import find_media, output_names, redraw
 from .shared import add_model_flags
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     }
     annotate = _annotator(cfg, args.min_score)
     for target, source in tqdm(targets.items(), unit="file", disable=None):
-        redraw(source, target, annotate)
+        redraw(source, target, annotate, cfg.INPUT.BIT_DEPTH)
     print(f"Wrote {len(targets)} files to {args.output}.")
 
 
@@ -55,7 +56,9 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
     # The predictor would load the weights without checking them.
     bare = cfg.clone()
     bare.merge_from_list(["MODEL.WEIGHTS", ""])
-    predictor, names = DefaultPredictor(bare), of_config(cfg, cfg.MODEL.UAD.NUM_CLASSES)
+    predictor, datasets = DefaultPredictor(bare), [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]
+    names = with_recorded_names(cfg).CORNER_CASE.CLASS_NAMES
+    names = names or of_datasets(datasets, cfg.MODEL.UAD.NUM_CLASSES)
     load_strictly(predictor.model, cfg.MODEL.WEIGHTS)
 
     def annotate(image: np.ndarray) -> np.ndarray:

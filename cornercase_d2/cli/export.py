@@ -2,15 +2,15 @@
 
 import argparse
 import codecs
+import os
 from pathlib import Path
 
-from ..errors import require
-from ..files import read_lines, require_replaceable
+from ..files import require_replaceable
 from ..labelling.bundle import export_bundle
 from ..labelling.spreadsheet import write_csv
-from ..mining.outcome import SELECTED
-from ..mining.recall import rows_of
+from ..mining.lookup import rows_of
 from ..mining.run import Run
+from ..mining.selected import read_selected
 from ..table import read_pieces
 from .shared import add_settings
 
@@ -33,18 +33,22 @@ def run(args: argparse.Namespace) -> None:
         _export_table(args)
         return
     mined = Run.finished(args.source)
-    with mined.state.locked():
-        images, objects = export_bundle(mined, args.output, tuple(args.opts))
+    with mined.state.locked(only_reads=True) as is_writable:
+        record = mined.folder / "exported.csv"
+        if not (is_writable and os.access(mined.folder, os.W_OK)):
+            record = args.output.absolute().with_name(f"{args.output.stem}.exported.csv")
+        images, objects, note = export_bundle(mined, args.output, tuple(args.opts), record)
     print(f"Wrote {images} images with {objects} pre-labels to {args.output}.")
+    print(" ".join(filter(None, [f"{record} names their sources.", note])))
 
 
 def _export_table(args: argparse.Namespace) -> None:
     require_replaceable(args.output, codecs.BOM_UTF8 + b'"', "a table from this command")
     is_run = (args.source / "objects.parquet").exists()
-    require(is_run or not args.selected, "--selected needs the folder that mine wrote.")
     table = args.source / "objects.parquet" if is_run else args.source
     if args.selected:
-        rows = write_csv(args.output, iter([rows_of(table, read_lines(args.source / SELECTED))]))
+        names = read_selected(Run.finished(args.source))
+        rows = write_csv(args.output, iter([rows_of(table, names)]))
     else:
         rows = write_csv(args.output, read_pieces(table, rows=2**16))
     note = " That is more than a spreadsheet shows; see --selected." * (rows > _SPREADSHEET_ROWS)

@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from ..labelling.merging import merge_files
+from ..data.cvat import CVAT_FLAG
+from ..labelling.merging import Options, merge_files
+from .shared import add_accept_flag, add_cvat_flag
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
     parser.add_argument("training", type=Path, help="the COCO file so far; it is not changed")
-    parser.add_argument("returned", type=Path, help="the labellers' COCO file, or its bundle")
+    parser.add_argument("returned", type=Path, help="the labellers' COCO file, folder or zip")
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="a new file")
     parser.add_argument(
         "--training-images",
@@ -20,15 +22,21 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--images", type=Path, metavar="DIR", help="the returned images (beside their file)"
     )
+    add_cvat_flag(parser)
     parser.add_argument(
-        "--keep-crowds", action="store_true", help="the masks marked iscrowd really are crowds"
+        "--keep-crowds",
+        dest="cvat_masks",
+        action="store_const",
+        const="crowds",
+        help=f"the same as {CVAT_FLAG} crowds",
     )
+    add_accept_flag(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    files = (args.training, args.returned, args.output)
-    merged = merge_files(*files, args.images, args.training_images, args.keep_crowds)
-    print(f"{merged}\nWrote {args.output}.")
-    if merged.added and args.training_images is None:
-        print("Copy the new images into the training file's image folder.")
+    masks = (CVAT_FLAG, args.cvat_masks)
+    options = Options(args.images, args.training_images, masks, args.accept_unchanged)
+    print(
+        f"{merge_files(args.training, args.returned, args.output, options)}\nWrote {args.output}."
+    )

@@ -5,16 +5,17 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import engine
-from ..data.class_names import of_option
-from ..engine.team import holding, on_first
+from ..data.class_lists import read_class_list
+from ..distributed import holding, on_first
 from ..mining.detector import Detector, Recipe
-from ..mining.inputs import Source
+from ..mining.inputs import PARTIAL, Source
 from ..mining.mine import Options, failures, mine
-from ..mining.outcome import REPORT, SELECTED, write_outcome
-from ..mining.run import Run
+from ..mining.outcome import write_outcome
+from ..mining.run import REPORT, SELECTED, Run
 from ..provenance import CLASS_NAMES
 from .choosing import add_every_flag, add_labelled_flag, add_rule_flags, rule_of
 from .shared import add_model_flags, add_rank_flags, load_experiment
@@ -59,7 +60,7 @@ def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
         decision=args.decision or (Path(node.DECISION) if node.DECISION else None),
         force=args.force or node.FORCE_DECISION,
         replace_decision=args.replace_decision,
-        class_names=of_option(args.classes) if args.classes else None,
+        class_names=read_class_list(args.classes) if args.classes else None,
         every=args.every,
         max_failures=args.max_failures,
     )
@@ -73,11 +74,9 @@ def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
         rule.check(bool(options.decision or run.decision_file), names)
 
     def conclude(mined: int) -> None:
-        # Selecting again runs no model.
-        with_masks = bool(mined) or not (run.folder / REPORT).exists()
-        notes = write_outcome(run, rule, args.labelled, with_masks=with_masks)
+        notes = write_outcome(run, rule, args.labelled)
         print("\n".join([*_summary(run, source, mined, time.perf_counter() - started), *notes]))
-        print(f"Wrote {run.folder / SELECTED} and {run.folder / REPORT}.")
+        print(f"See {run.folder / SELECTED} and {run.folder / REPORT}.")
 
     with holding(run.state.locked()):
         mined = mine(run, source, detector, recipe, options, check_rule)
@@ -91,6 +90,9 @@ def _summary(run: Run, source: Source, mined: int, seconds: float) -> list[str]:
     lines = [f"{ready} images with {objects} objects; {mined} images were new ({seconds:.0f} s)."]
     if len(failed):
         lines.append(f"Skipped {len(failed)} images, which the report lists. {failed['reason'][0]}")
+    partial = images.filter(pc.equal(images["status"], PARTIAL))["reason"].to_pylist()
+    if partial:
+        lines.append(f"Read {len(partial)} videos in part, which the report lists. {partial[0]}")
     if source.ignored:
         lines.append(f"Ignored {source.ignored} files that are not named as images or videos.")
     if CLASS_NAMES not in run.provenance:

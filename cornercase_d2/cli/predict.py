@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..decision import DecisionFunction, HonestScores
 from ..errors import require
-from ..evaluation.summary import category_figures, count_categories, format_counts
+from ..evaluation.summary import category_figures, estimate_heading, format_counts
 from ..files import require_replaceable
 from ..provenance import require_match
-from ..table import category_indices, read_table, write_table
+from ..table import expected_counts, read_table, write_table
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> None:
     if not args.force:
         require_match(decision.provenance, provenance, "--force")
     table = decision.judge(table)
-    verdicts = category_indices(table, "predicted")
     scores = HonestScores.of(table, decision.images)
     write_table(args.output, table, provenance)
     print(f"Wrote {len(table)} verdicts to {args.output}.\n")
-    print(f"{format_counts(category_figures(count_categories(verdicts)))}\n{scores}")
+    figures = category_figures(expected_counts(table))
+    print(f"{format_counts(figures, estimate_heading(decision.is_calibrated))}\n{scores}")

@@ -1,12 +1,14 @@
 """Write the page that shows a mining run's or a table's corner cases."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ..errors import require
-from ..mining.detector import Recipe
-from ..mining.outcome import REPORT
-from ..mining.run import Run
+from ..mining.detector import Detector, Recipe
+from ..mining.earlier_masks import EarlierMasks
+from ..mining.run import REPORT, Run
 from ..report.page import GALLERY_IMAGES, write_report, write_run_report
 from ..report.rendering import require_page_replaceable
 from ..table import read_provenance
@@ -24,8 +26,10 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--images", type=int, default=GALLERY_IMAGES, help=f"in the gallery ({GALLERY_IMAGES})"
     )
-    parser.add_argument("--no-masks", action="store_true", help="do not run the model")
-    add_model_flags(parser, help="the model of a table, to make its masks again")
+    parser.add_argument(
+        "--no-masks", action="store_true", help="run no model for a table of format 1"
+    )
+    add_model_flags(parser, help="the model of a table of format 1, to add its masks")
     return parser
 
 
@@ -40,15 +44,16 @@ def run(args: argparse.Namespace) -> None:
         output = table.with_suffix(".html")
     output = output / REPORT if output.is_dir() else output
     require_page_replaceable(output)
-    detector = None
+    load: Callable[[], Detector] | None = None
     if args.config_file and not args.no_masks:
         detector = Recipe(args.config_file, args.opts, args.imports).load()
         detector.require_origin(read_provenance(table))
+        load = lambda: detector  # noqa: E731
     if is_run:
         mined = Run.finished(table.parent)
-        with mined.state.locked():
-            detector = None if args.no_masks else detector or mined.detector(args.opts)
-            write_run_report(mined, output, detector, args.images)
+        with mined.state.locked(only_reads=True):
+            load = None if args.no_masks else load or partial(mined.detector, args.opts)
+            write_run_report(mined, output, EarlierMasks(load), args.images)
     else:
-        write_report(table, output, detector, args.images)
+        write_report(table, output, EarlierMasks(load), args.images)
     print(f"Wrote {output}.")

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..mining.outcome import REPORT, SELECTED, write_outcome
-from ..mining.run import Run
+from ..mining.outcome import write_outcome
+from ..mining.run import REPORT, SELECTED, Run
 from .choosing import add_labelled_flag, add_rule_flags, rule_of
 from .shared import add_settings
 
@@ -24,6 +24,6 @@ def run(args: argparse.Namespace) -> None:
         if not all(Path(given).exists() for given in args.labelled):
             # The run's config may register a data set of that name.
             mined.recipe(args.opts).experiment()
-        notes = write_outcome(mined, rule, args.labelled, args.opts, with_masks=False)
+        notes = write_outcome(mined, rule, args.labelled, args.opts)
     print("\n".join(notes))
-    print(f"Wrote {mined.folder / SELECTED} and {mined.folder / REPORT}.")
+    print(f"See {mined.folder / SELECTED} and {mined.folder / REPORT}.")

@@ -1,12 +1,16 @@
 """What several commands have in common."""
 
 import argparse
+import logging
 import warnings
 from typing import Any
 
 from detectron2.utils.file_io import PathManager
 
 from .. import engine
+from ..data.cvat import CVAT_FLAG, MASK_MEANINGS
+from ..errors import USER_ERRORS
+from ..labelling.merging import ACCEPT_FLAG
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +21,21 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="MODULE",
         help="a module or .py file that registers data sets, heads or config keys; may be repeated",
+    )
+
+
+def add_cvat_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        CVAT_FLAG,
+        choices=MASK_MEANINGS,
+        default="",
+        help="what the masks are that CVAT marks iscrowd (objects if many; else it asks)",
+    )
+
+
+def add_accept_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        ACCEPT_FLAG, action="store_true", help="pre-labels that came back unchanged are right"
     )
 
 
@@ -46,8 +65,16 @@ def load_experiment(args: argparse.Namespace) -> engine.Experiment:
     return engine.load_experiment(args.config_file, args.opts, args.imports)
 
 
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    """The training loop logs each error's traceback before it passes the error on."""
+    return not (record.exc_info and isinstance(record.exc_info[1], USER_ERRORS))
+
+
 def silence_false_alarms() -> None:
     """Libraries under Detectron2 log a traceback and two warnings that users can't act on."""
     PathManager.set_logging(False)
+    # On a full disk, each line for the log file would print a traceback.
+    logging.raiseExceptions = False
+    logging.getLogger("detectron2.engine.train_loop").addFilter(_is_unexpected)
     warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
     warnings.filterwarnings("ignore", "The given NumPy array is not writable", module="detectron2")

@@ -6,7 +6,7 @@ Shape letters:
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from ..boxes import as_array, as_boxes, centers, iou, sizes, to_cxcywh
 from ..errors import require
 from .densities import distances, iou_densities
 from .groups import Groups
-from .masks import MaskMeasures, band_height, mask_ious, measure_masks
+from .masks import band_height, mask_ious, measure_masks
 
 CRITERIA = (
     *("score_top_mean", "score_top_std", "score_2nd_mean", "score_2nd_std"),
@@ -25,6 +25,13 @@ CRITERIA = (
     *("mask_iou_mean", "mask_iou_std", "mask_area_std"),
     *("mismatch_iou", "kl_box_mask", "kl_mask_box", "js", "emd"),
 )
+
+
+class Criteria(NamedTuple):
+    values: np.ndarray  # (C, 26), or (C, 14) without masks
+    # For each cluster, the IoU of each of its boxes and masks with their mean.
+    box_ious: list[np.ndarray]
+    mask_ious: list[np.ndarray] | None
 
 
 def cluster_criteria(boxes: Any, probs: Any, masks: Any = None) -> np.ndarray:
@@ -43,10 +50,10 @@ def cluster_criteria(boxes: Any, probs: Any, masks: Any = None) -> np.ndarray:
     )
     require(np.isfinite(probs).all(), "probs holds NaN or infinity.")
     measures = None if masks is None or len(masks) == 0 else [_measure(masks, len(boxes))]
-    return compute_criteria(boxes, probs, Groups([len(boxes)]), measures)[0]
+    return compute_criteria(boxes, probs, Groups([len(boxes)]), measures).values[0]
 
 
-def _measure(masks: Any, num_samples: int) -> MaskMeasures:
+def _measure(masks: Any, num_samples: int) -> torch.Tensor:
     if not isinstance(masks, torch.Tensor):
         masks = torch.from_numpy(np.array(masks, order="C"))
     require(
@@ -59,13 +66,13 @@ def _measure(masks: Any, num_samples: int) -> MaskMeasures:
     )
     bands = masks.split(band_height(len(masks), masks.shape[2]), dim=1)
     with torch.autocast(masks.device.type, enabled=False):
-        return measure_masks(band.float() for band in bands)
+        return measure_masks(band.float() for band in bands).table
 
 
 def compute_criteria(
-    boxes: np.ndarray, probs: np.ndarray, groups: Groups, masks: Sequence[MaskMeasures] | None
-) -> np.ndarray:
-    """(C, 26) criteria, or (C, 14) if `masks` is None, of samples that are ordered by cluster."""
+    boxes: np.ndarray, probs: np.ndarray, groups: Groups, masks: Sequence[torch.Tensor] | None
+) -> Criteria:
+    """Of samples that are ordered by cluster. `masks` has each cluster's `MaskMeasures.table`."""
     mean_boxes = groups.mean(boxes)
     box_ious = iou(boxes, groups.expand(mean_boxes))
     columns = [
@@ -75,9 +82,10 @@ def compute_criteria(
         groups.mean(box_ious),
         groups.std(box_ious),
     ]
-    if masks is not None:
-        columns += _mask_criteria(masks, mean_boxes, iou_densities(box_ious, groups))
-    return np.column_stack(columns)
+    if masks is None:
+        return Criteria(np.column_stack(columns), groups.split(box_ious), None)
+    more, ious = _mask_criteria(masks, mean_boxes, iou_densities(box_ious, groups))
+    return Criteria(np.column_stack(columns + more), groups.split(box_ious), ious)
 
 
 def _class_criteria(probs: np.ndarray, groups: Groups) -> list[np.ndarray]:
@@ -89,11 +97,12 @@ def _class_criteria(probs: np.ndarray, groups: Groups) -> list[np.ndarray]:
 
 
 def _mask_criteria(
-    masks: Sequence[MaskMeasures], mean_boxes: np.ndarray, box_densities: np.ndarray
-) -> list[np.ndarray]:
-    groups = Groups([len(measures.table) - 1 for measures in masks])
+    masks: Sequence[torch.Tensor], mean_boxes: np.ndarray, box_densities: np.ndarray
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Their columns, and each cluster's mask IoUs."""
+    groups = Groups([len(table) - 1 for table in masks])
     # One transfer from the device serves the whole image.
-    table = as_array(torch.cat([m.table for m in masks])) if masks else np.zeros((0, 6))
+    table = as_array(torch.cat(list(masks))) if masks else np.zeros((0, 6))
     last_rows = np.cumsum(groups.sizes + 1) - 1
     each, mean = np.delete(table, last_rows, axis=0), table[last_rows]
     areas, mean_mask_areas = each[:, 4], mean[:, 4]
@@ -110,7 +119,7 @@ def _mask_criteria(
         groups.std(areas) / np.maximum(groups.mean(areas), 1),
         iou(mean_boxes, mean_mask_boxes),
         *distances(box_densities, iou_densities(ious, groups)),
-    ]
+    ], groups.split(ious)
 
 
 def _scale(boxes: np.ndarray) -> np.ndarray:

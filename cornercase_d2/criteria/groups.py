@@ -16,6 +16,9 @@ class Groups:
         """Give each row its group's value: (C, ...) to (S, ...)."""
         return np.repeat(values, self.sizes, axis=0)
 
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self._starts[1:]) if len(self.sizes) else []
+
     def mean(self, values: np.ndarray) -> np.ndarray:
         return (self._sum(values).T / self.sizes).T
 

@@ -18,7 +18,7 @@ class MaskMeasures(NamedTuple):
     """Measures of M masks and, in the last row, of their mean mask."""
 
     table: Tensor  # (M + 1, 6): x1, y1, x2, y2, area, area shared with the mean mask
-    mean_mask: Tensor  # (h, w), boolean
+    votes: Tensor  # (h, w): how many masks set each pixel
 
 
 def band_height(num_masks: int, width: int) -> int:
@@ -32,18 +32,19 @@ def measure_masks(bands: Iterable[Tensor], origin: tuple[int, int] = (0, 0)) -> 
     Working band by band keeps the memory flat however large the object and the cluster are.
     `origin` is the window's x and y in the image. An empty mask's box is meaningless.
     """
-    rows, columns, shared, mean_mask = [], [], [], []
+    rows, columns, shared, votes = [], [], [], []
     for band in bands:
-        mean = band.sum(0, keepdim=True).gt_(len(band) / 2)
+        mean = band.sum(0, keepdim=True)
+        votes.append(mean[0].short())
+        mean.gt_(len(band) / 2)
         rows.append(torch.cat([band.sum(2), mean.sum(2)]))
         columns.append(torch.cat([band.sum(1), mean.sum(1)]))
         shared.append(torch.cat([band.flatten(1) @ mean.flatten(), mean.sum()[None]]))
-        mean_mask.append(mean[0].bool())
     row_areas = torch.cat(rows, dim=1).long()
     x1, x2 = _extent(torch.stack(columns).sum(0), origin[0])
     y1, y2 = _extent(row_areas, origin[1])
     table = [x1, y1, x2, y2, row_areas.sum(1), torch.stack(shared).long().sum(0)]
-    return MaskMeasures(torch.stack(table, dim=1), torch.cat(mean_mask))
+    return MaskMeasures(torch.stack(table, dim=1), torch.cat(votes))
 
 
 def _extent(counts: Tensor, offset: int) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,24 @@ import yaml
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog
 
-from .. import engine
+from ..data.cvat import CVAT_KEY
 from ..data.labels import Labels
 from ..data.registration import register_coco
+from ..distributed import on_first
+from ..engine.checks import check_test_sets
+from ..engine.classes import with_training_names
 from ..engine.evaluators import samples
 from ..engine.logs import say
-from ..engine.team import on_first
 from ..errors import require
-from ..files import read_json, read_lines, write_json
-from ..labelling.bundle import export_bundle
-from ..labelling.merging import merge_into_empty
+from ..files import read_json, write_json
+from ..labelling import merging
+from ..labelling.bundle import IMAGES, export_bundle
 from ..mining.detector import Recipe
 from ..mining.inputs import DEFAULT_EVERY, Source
 from ..mining.mine import Options
-from ..mining.outcome import SELECTED, write_outcome
-from ..mining.run import Run
+from ..mining.outcome import write_outcome
+from ..mining.run import SELECTED, Run
+from ..mining.selected import read_selected
 from ..mining.selection import Rule
 from ..state import StateFile
 from .pool import TrainingSet, at_random, split_pool
@@ -39,6 +42,8 @@ _FREE_SETTINGS = (
     "OUTPUT_DIR",
     "DATALOADER.NUM_WORKERS",
     "SOLVER.CHECKPOINT_PERIOD",
+    # It is asked for when labels come back.
+    "DATASETS.CVAT_MASKS",
 )
 
 
@@ -57,6 +62,10 @@ class Plan:
     pool: str | None = None
     stop_for_labels: bool = False
     every: int = DEFAULT_EVERY
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 class Cycles:
@@ -86,11 +95,13 @@ class Cycles:
     def _check_datasets(self) -> None:
         cfg = self._cfg.clone()
         cfg.merge_from_list(["DATASETS.TEST", [*cfg.DATASETS.TEST, self._fit_on]])
-        engine.check_evaluation(cfg)
+        cfg.merge_from_list(["DATASETS.TRAIN", [self._set.register(self._parts[0])]])
+        cfg.merge_from_list(["OUTPUT_DIR", str(self.folder)])
+        cfg = with_training_names(cfg)
+        check_test_sets(cfg)
         for name in cfg.DATASETS.TEST:
-            labels = Labels(name)
-            require(labels.labelled, f"The data set {name!r} needs labels.")
-        self._classes = labels.class_names
+            require(Labels(name).labelled, f"The data set {name!r} needs labels.")
+        self._classes = cfg.CORNER_CASE.CLASS_NAMES or None
         self._plan.rule.check(True, self._classes)
         pool = self._plan.pool
         require(
@@ -98,7 +109,7 @@ class Cycles:
             f"There is no file, folder or registered data set {pool}.",
         )
 
-    def run(self, baselines: str = "each") -> Path | None:
+    def run(self, baselines: str = "each", accept_unchanged: bool = False) -> Path | None:
         """Return the labels file that it waits for, if any. The caller holds the lock."""
         on_first(self._claim)
         if self._plan.pool is not None:
@@ -115,7 +126,7 @@ class Cycles:
             if not real:
                 files += chosen
             elif chosen:
-                if (name := self._collect_labels(step)) is None:
+                if (name := self._collect_labels(step, number, accept_unchanged)) is None:
                     return step.folder / "labels.json"
                 returned.append(name)
         if baselines != "none" and not real:
@@ -153,23 +164,25 @@ class Cycles:
 
     def _choose(self, step: Step, part: list[str], with_report: bool) -> list[str]:
         path = step.folder / "mined" / SELECTED
-        if on_first(lambda: not path.exists()):
+        if step.lacks(path):
             options = Options(step.fit(self._fit_on), every=self._plan.every)
             run = step.mine({file: self._ids[file] for file in part}, options)
-            rule = self._plan.rule
+            rule = self._plan.rule if options.decision else replace(self._plan.rule, at_least=None)
             say(on_first(lambda: write_outcome(run, rule, with_report=with_report))[0])
-        return on_first(lambda: read_lines(path))
+        return on_first(lambda: read_selected(Run(path.parent)))
 
-    def _collect_labels(self, step: Step) -> str | None:
+    def _collect_labels(self, step: Step, number: int, accept_unchanged: bool) -> str | None:
         """The name of the data set that the labellers returned, once they have."""
         bundle, merged = step.folder / "to_label", step.folder / "labelled.json"
 
         def collect() -> bool:
             if not bundle.exists():
                 export_bundle(Run.finished(step.folder / "mined"), bundle)
-            if not merged.exists() and (step.folder / "labels.json").exists():
-                names = self._classes or []
-                say(str(merge_into_empty(names, step.folder / "labels.json", bundle, merged)))
+            if (labels := step.folder / "labels.json").exists() and self._is_new(labels, number):
+                masks = (CVAT_KEY, self._cfg.DATASETS.CVAT_MASKS)
+                options = merging.Options(bundle / IMAGES, step.folder, masks, accept_unchanged)
+                say(str(merging.merge_into_empty(self._classes or [], labels, merged, options)))
+                self.state.update(**{f"labels_{number}": _digest(labels)})
             return merged.exists()
 
         if not on_first(collect):
@@ -177,6 +190,18 @@ class Cycles:
         name = f"{self._set.name}_{step.folder.name}"
         register_coco(name, merged, step.folder)
         return name
+
+    def _is_new(self, labels: Path, number: int) -> bool:
+        """Corrected labels are taken until a model has been trained on the earlier ones."""
+        merged_from, later = self.state.read().get(f"labels_{number}"), f"cycle_{number + 1}"
+        if not (self.folder / later / "last_checkpoint").exists():
+            return merged_from != _digest(labels) or not labels.with_name("labelled.json").exists()
+        require(
+            merged_from in (None, _digest(labels)),
+            f"{labels} has changed since {later} trained on it. To train on the new labels, move "
+            f"{later} and the later cycles out of {self.folder}.",
+        )
+        return False
 
     def _baselines(self, sizes: list[int], only_last: bool) -> None:
         self._results.append({**self._results[0], "choice": RANDOM})

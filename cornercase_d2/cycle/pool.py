@@ -14,7 +14,7 @@ from ..data.registration import records_of, register_subset
 from ..data.splits import drives, hold_out
 from ..errors import require
 from ..mining.inputs import Source
-from ..pixels import split_frame
+from ..reader import split_frame
 
 FIT_SHARE = 0.1
 
@@ -28,7 +28,11 @@ class TrainingSet:
         self._records = records_of(self.name, labelled=())
         self.ids = {os.path.abspath(x["file_name"]): x["image_id"] for x in self._records}
         require(len(self.ids) == len(self._records), f"{self.name} lists a file twice.")
-        self._drives = dict(zip(self.ids, drives(self._records) or self.ids, strict=True))
+        named = drives(self._records) or self.ids
+        self._drives = {
+            file: os.path.basename(file) if drive is None else drive
+            for file, drive in zip(self.ids, named, strict=True)
+        }
 
     def hold_out(self, seed: int) -> list[str]:
         """The files on which decision functions are fitted."""

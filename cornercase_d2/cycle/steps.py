@@ -14,9 +14,9 @@ from detectron2.utils.env import seed_all_rng
 from .. import engine
 from ..categories import CATEGORY_KEYS, CORNER_CASES
 from ..data.labels import Labels
-from ..decision import DecisionFunction
+from ..decision import DecisionFunction, TooFewError
+from ..distributed import on_first
 from ..engine.logs import logging_to, say
-from ..engine.team import on_first
 from ..files import read_json, write_json
 from ..mining.detector import Recipe
 from ..mining.inputs import Source
@@ -38,15 +38,15 @@ class Step:
         cfg.merge_from_list(["OUTPUT_DIR", str(self.folder), *settings])
         return cfg
 
-    def _lacks(self, path: Path) -> bool:
+    def lacks(self, path: Path) -> bool:
         return on_first(lambda: not path.exists())
 
     def train_and_test(self, datasets: Sequence[str]) -> dict[str, float]:
         """Every model starts from the config's weights and gets the config's schedule."""
         path = self.folder / "figures.json"
-        if self._lacks(path):
+        if self.lacks(path):
             images = sum(len(Labels(name).records) for name in datasets)
-            if self._lacks(self._weights):
+            if self.lacks(self._weights):
                 say(f"{self.folder.name}: training on {images} images; the log is {self._log}")
                 cfg = self._config("DATASETS.TRAIN", list(datasets), "DATASETS.TEST", [])
                 engine.check_training(cfg, resume=True)
@@ -63,13 +63,14 @@ class Step:
         with logging_to(self._log):
             return engine.evaluate(self._config("MODEL.WEIGHTS", str(self._weights), *settings))
 
-    def fit(self, dataset: str) -> Path:
+    def fit(self, dataset: str) -> Path | None:
+        """None if the model finds too little there to fit on."""
         path = self.folder / "decision.json"
-        if self._lacks(path):
+        if self.lacks(path):
             self._evaluate(dataset)
             table = engine.inference_folder(self._config(), dataset) / "objects.parquet"
-            on_first(lambda: DecisionFunction.fit(*read_table(table)).save(path))
-        return path
+            on_first(lambda: fit_if_possible(table, path))
+        return None if self.lacks(path) else path
 
     def mine(self, files: dict[str, Any], options: Options) -> Run:
         say(f"{self.folder.name}: mining {len(files)} files")
@@ -77,6 +78,16 @@ class Step:
         run = Run(self.folder / "mined")
         mine(run, Source("the next part of the pool", files), recipe.load(), recipe, options)
         return run
+
+
+def fit_if_possible(table: Path, output: Path) -> Path | None:
+    """For a command that goes on by the criteria alone if there is too little to fit on."""
+    try:
+        DecisionFunction.fit(*read_table(table)).save(output)
+    except TooFewError as error:
+        say(f"{error} Going on without a decision function.")
+        return None
+    return output
 
 
 def _figures(results: dict[str, Any]) -> dict[str, float]:

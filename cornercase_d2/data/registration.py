@@ -1,6 +1,7 @@
 """Register the data sets that a config lists, and nuImages."""
 
-from collections.abc import Callable, Collection
+import hashlib
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,20 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from ..errors import require
 from ..files import PathLike
+from .class_names import of_datasets
 from .coco import CocoFile
+from .cvat import CVAT_KEY
 from .labels import Labels
 from .nuimages import SPLITS, register_nuimages
 from .records import Record
-from .splits import drives, hold_out
+from .splits import NO_DRIVE, drives, hold_out
 
 
 def register_datasets(cfg: CfgNode) -> None:
     """Register `DATASETS.COCO_JSON`, and then `DATASETS.HOLD_OUT`. Twice does no harm."""
     for entry in cfg.DATASETS.COCO_JSON:
         _require_form(entry, (str, str, str), "COCO_JSON", "[name, json, image folder]")
-        register_coco(*entry)
+        register_coco(*entry, cvat_masks=cfg.DATASETS.CVAT_MASKS)
     for entry in cfg.DATASETS.HOLD_OUT:
         _require_form(entry, (str, float), "HOLD_OUT", "[name, share]")
         register_hold_out(entry[0], entry[1], cfg.DATASETS.HOLD_OUT_SEED)
@@ -34,10 +37,12 @@ def _require_form(entry: object, types: tuple[type, ...], key: str, form: str) -
     )
 
 
-def register_coco(name: str, json_file: PathLike, image_root: PathLike) -> None:
+def register_coco(
+    name: str, json_file: PathLike, image_root: PathLike, *, cvat_masks: str = ""
+) -> None:
     """Like Detectron2's `register_coco_instances`, for files as tools really write them."""
     file, root = (str(Path(part).expanduser()) for part in (json_file, image_root))
-    _register(name, _CocoLoader(name, file, root))
+    _register(name, _CocoLoader(name, file, root, cvat_masks))
     MetadataCatalog.get(name).set(json_file=file, image_root=root, evaluator_type="coco")
 
 
@@ -46,6 +51,18 @@ def register_hold_out(name: str, share: float = 0.1, seed: int = 0) -> None:
     require(0 < share < 1, f"The share of {name!r} to hold out must be in (0, 1), not {share}.")
     for part in ("fit", "rest"):
         _register(f"{name}_{part}", _PartLoader(name, part, share, seed))
+        # Where the names are known already, nothing need be loaded for them.
+        _describe(f"{name}_{part}", MetadataCatalog.get(name).get("thing_classes"), None)
+
+
+def register_in_order(name: str, class_names: Sequence[str]) -> str:
+    """The name of a data set that has this one's records, with these classes in this order."""
+    if not class_names or of_datasets([name], None) in (None, list(class_names)):
+        return name
+    digest = hashlib.sha256(repr(list(class_names)).encode()).hexdigest()[:8]
+    _register(f"{name}_{digest}", _OrderedLoader(name, tuple(class_names)))
+    _describe(f"{name}_{digest}", list(class_names), None)
+    return f"{name}_{digest}"
 
 
 def register_subset(name: str, source: str, image_ids: frozenset[Any]) -> None:
@@ -76,11 +93,21 @@ class _CocoLoader:
     name: str
     json_file: str
     image_root: str
+    cvat_masks: str
 
     def __call__(self, labelled: Collection[Any] | None = None) -> list[Record]:
-        file = CocoFile(self.json_file, self.image_root, labelled)
+        file = CocoFile(self.json_file, self.image_root, labelled, (CVAT_KEY, self.cvat_masks))
         _describe(self.name, file.class_names, file.category_ids)
         return file.records
+
+
+@dataclass(frozen=True)
+class _OrderedLoader:
+    source: str
+    class_names: tuple[str, ...]
+
+    def __call__(self) -> list[Record]:
+        return list(Labels(self.source).in_order_of(self.class_names).records)
 
 
 @dataclass(frozen=True)
@@ -109,7 +136,7 @@ class _PartLoader:
         _describe(f"{self.source}_{self.part}", labels.class_names, labels.category_ids)
         records = list(labels.records)
         for record, drive in zip(records, drives(records) or (), strict=False):
-            record["drive"] = drive
+            record["drive"] = NO_DRIVE if drive is None else drive
         if not labels.labelled:
             records = [{k: x for k, x in one.items() if k != "annotations"} for one in records]
         held = hold_out(records, self.share, self.seed)
@@ -118,7 +145,7 @@ class _PartLoader:
         ]
 
 
-def _describe(name: str, class_names: list[str] | None, category_ids: list[int] | None) -> None:
+def _describe(name: str, class_names: list[str] | None, category_ids: Sequence[Any] | None) -> None:
     metadata = MetadataCatalog.get(name)
     if class_names:
         metadata.thing_classes = class_names

@@ -11,7 +11,7 @@ from ..boxes import from_xywh
 from ..errors import require
 from ..files import PathLike, read_json
 from .coco import CocoFile, each_entry
-from .masks import to_rle
+from .masks import fits_masks, to_rle
 from .records import Record, bulk_loading
 
 
@@ -23,7 +23,7 @@ class CocoResults:
             # pycocotools does not clip detections, and its figures must hold here.
             image, found = truth.read_object(entry, clip=False)
             found["score"] = float(entry["score"])
-            require(math.isfinite(found["score"]), "its score is not finite. Correct or remove it")
+            require(abs(found["score"]) < 1e30, "its score is not finite. Correct or remove it")
             return image, found
 
         self._by_image: dict[Any, list[Record]] = defaultdict(list)
@@ -48,6 +48,7 @@ class CocoResults:
             pred_classes=torch.tensor([one["category_id"] for one in found], dtype=torch.int64),
         )
         if self.has_masks:
+            require(fits_masks(size), f"{image['file_name']} is too large for masks.")
             empty = {"size": size, "counts": [size[0] * size[1]]}
             instances.pred_masks = [to_rle(one.get("segmentation", empty), size) for one in found]
         return instances

@@ -3,38 +3,55 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from ..bundle_names import is_from_bundle
 from ..errors import require
 from .records import Record
 
-
-def drives(records: Iterable[Record]) -> list[str] | None:
-    """Each record's "drive" or else its folder; None if all images are in one folder."""
-    pairs = [(record.get("drive"), record.get("file_name", "")) for record in records]
-    folders = [os.path.dirname(os.path.abspath(file_name)) for _, file_name in pairs]
-    if all(drive is None for drive, _ in pairs) and len(set(folders)) < 2:
-        return None
-    # Without the shared part, so that moving the data set does not change the split.
-    start = len(os.path.commonpath(set(folders)))
-    return [
-        folder[start:].lstrip("/") if drive is None else str(drive)
-        for (drive, _), folder in zip(pairs, folders, strict=True)
-    ]
+# A record's "drive" for an image that is known to have none.
+NO_DRIVE = False
 
 
-def hold_out(records: list[Record], share: float, seed: int) -> list[bool]:
+def drives(records: Sequence[Record]) -> list[str | None] | None:
+    """Each record's "drive" or else its folder; None for an image on its own, or if all are.
+
+    One folder is no drive. Neither is the folder in which images came back from labellers.
+    """
+    folders = {
+        index: os.path.dirname(os.path.abspath(record.get("file_name", "")))
+        for index, record in enumerate(records)
+        if record.get("drive") is None and not is_from_bundle(record.get("file_name", ""))
+    }
+    given = (record.get("drive") for record in records)
+    found = [None if drive is None or drive is NO_DRIVE else str(drive) for drive in given]
+    if len(distinct := set(folders.values())) > 1:
+        # Without the shared part, so that moving the data set does not change the split.
+        start = len(os.path.commonpath(distinct))
+        for index, folder in folders.items():
+            found[index] = folder[start:].lstrip("/")
+    return found if any(drive is not None for drive in found) else None
+
+
+def hold_out(records: Sequence[Record], share: float, seed: int) -> list[bool]:
     """Whether each record is held out. It does not depend on the records' order."""
-    groups = drives(records) or [os.path.basename(record["file_name"]) for record in records]
+    named = drives(records) or [None] * len(records)
+    groups = [
+        (False, os.path.basename(record["file_name"])) if drive is None else (True, drive)
+        for drive, record in zip(named, records, strict=True)
+    ]
     sizes = Counter(groups)
     require(len(sizes) > 1, "A data set of one drive or one image can't be split.")
-    order = sorted(sizes, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
-    held: set[str] = set()
-    missing = share * len(records)
-    for group in order:
-        # A drive is taken if that brings the count nearer to the share.
-        if sizes[group] < 2 * missing and len(held) < len(order) - 1:
-            held.add(group)
-            missing -= sizes[group]
+    order = sorted(sizes, key=lambda x: hashlib.sha256(f"{seed}:{x[1]}".encode()).digest())
+    held: set[tuple[bool, str]] = set()
+    missing = 0.0
+    # The drives give their own share, as nearly as they can. Single images make up the rest.
+    for kind in True, False:
+        own = [group for group in order if group[0] == kind]
+        missing += share * sum(sizes[group] for group in own)
+        for group in own:
+            if sizes[group] < 2 * missing and len(held) < len(order) - 1:
+                held.add(group)
+                missing -= sizes[group]
     held = held or {min(order, key=sizes.__getitem__)}
     return [group in held for group in groups]

@@ -1,6 +1,6 @@
 """Decision functions, which predict an object's category without ground truth."""
 
-from .function import CLASSIFIERS, FILE_START, DecisionFunction
+from .function import CLASSIFIERS, FILE_START, DecisionFunction, TooFewError
 from .scoring import HonestScores, Scores, cross_validate
 
 __all__ = [
@@ -9,5 +9,6 @@ __all__ = [
     "DecisionFunction",
     "HonestScores",
     "Scores",
+    "TooFewError",
     "cross_validate",
 ]

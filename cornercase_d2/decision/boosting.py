@@ -45,7 +45,7 @@ class BoostedTrees:
     def fit(
         cls, rows: np.ndarray, labels: np.ndarray, folds: np.ndarray, seed: int
     ) -> BoostedTrees:
-        """`folds` gives each row one of `FOLDS` parts, which share no image."""
+        """`folds` gives each row one of up to `FOLDS` parts, which share no drive or image."""
         import lightgbm
 
         counts = np.bincount(labels)
@@ -63,10 +63,11 @@ class BoostedTrees:
             "seed": seed,
         }
         rounds = round(_TOTAL_STEP / rate)
-        if len(rows) < _LARGE and len(np.unique(folds)) == FOLDS:
+        if len(rows) < _LARGE:
             # Too few rounds make the probabilities timid, and too many make them too sure.
+            folds = folds if np.ptp(folds) else np.arange(len(rows)) % FOLDS
             splits = [
-                (np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(FOLDS)
+                (np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in np.unique(folds)
             ]
             stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)
             losses: Any = lightgbm.cv(

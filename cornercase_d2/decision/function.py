@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from ..categories import CATEGORIES
+from ..categories import CATEGORIES, CORNER_CASES
 from ..criteria import CRITERIA
 from ..errors import InputError, require
 from ..features import Columns
@@ -18,6 +18,8 @@ from ..files import PathLike, write_json
 from ..provenance import Provenance
 from ..table import (
     INTERVAL_COLUMNS,
+    PROBABILITY_COLUMNS,
+    UNCALIBRATED,
     boxes_of,
     category_indices,
     feature_columns,
@@ -33,8 +35,26 @@ from .paper import ESTIMATORS, PaperClassifier
 
 CLASSIFIERS = ("default", *ESTIMATORS)
 FORMAT = "cornercase decision function"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MIN_OBJECTS, MIN_EACH = 20, 3
+# The columns that hold the answer.
+_ANSWERS = ("gt_", "category", "predicted", *PROBABILITY_COLUMNS)
 FILE_START = json.dumps({"format": FORMAT}).removesuffix("}").encode()
+
+
+class TooFewError(InputError):
+    """A table has too little to fit on."""
+
+
+def require_enough(table: pa.Table) -> None:
+    truth = category_indices(table)
+    count, cases = int(np.sum(truth >= 0)), int(np.isin(truth, CORNER_CASES).sum())
+    if count < MIN_OBJECTS or min(cases, count - cases) < MIN_EACH:
+        raise TooFewError(
+            f"The table has {count} objects with a category: {cases} corner cases, and "
+            f"{count - cases} TPs and FPs. Fitting needs at least {MIN_OBJECTS}, with {MIN_EACH} "
+            "of either kind, and thousands are better. Evaluate on more images with ground truth."
+        )
 
 
 @dataclass(frozen=True)
@@ -76,23 +96,39 @@ class DecisionFunction:
 
         Rows from the detector's training images are refused, unless `force` is set. `level` is
         the intervals' coverage, of each side or of the `whole_box`; None makes no intervals.
-        `features` are the only columns that it may read.
+        `features` are the only columns that it reads, and may be the user's own.
         """
         require(classifier in CLASSIFIERS, f"The classifier must be one of {CLASSIFIERS}.")
         require(0 <= seed < 2**31, f"The seed must be from 0 to {2**31 - 1}, not {seed}.")
         truth = category_indices(table)
-        require(
-            (truth >= 0).any(),
-            "No row of the table has a category. Evaluate on images with ground truth first.",
-        )
         trained = np.count_nonzero((training_flags(table) == 1) & (truth >= 0))
         require(
             force or not trained,
             f"{trained} of these objects are in images that the detector was trained on, where it "
             "is too sure. Evaluate on others (see DATASETS.HOLD_OUT), or insist with --force.",
         )
-        columns = feature_columns(table)
-        require(columns.keys() & set(CRITERIA), "The table has none of the criteria.")
+        require_enough(table)
+        decision = cls.fit_unchecked(table, classifier, seed, features)
+        intervals = None if level is None else Intervals.fit(table, level, whole_box, seed)
+        return replace(decision, provenance=provenance, intervals=intervals)
+
+    @classmethod
+    def fit_unchecked(
+        cls,
+        table: pa.Table,
+        classifier: str = "default",
+        seed: int = 0,
+        features: Sequence[str] | None = None,
+    ) -> DecisionFunction:
+        """The classifier alone, on any rows: for the folds of a table that was checked whole."""
+        truth, columns = category_indices(table), feature_columns(table, features or ())
+        require(features or columns.keys() & set(CRITERIA), "The table has none of the criteria.")
+        for name in features or ():
+            require(
+                not name.startswith(_ANSWERS[0]) and name not in _ANSWERS,
+                f"{name} holds the answer, so it is no feature.",
+            )
+            require(name in columns or name in CRITERIA, f"The table has no values for {name}.")
         allowed = features or (columns if classifier == "default" else CRITERIA)
         features = tuple(name for name in columns if name in allowed)
         rows = feature_matrix(columns, features)[truth >= 0]
@@ -105,9 +141,13 @@ class DecisionFunction:
             )
         elif len(categories) > 1:
             model = PaperClassifier.fit(classifier, rows, labels, seed)
-        intervals = None if level is None else Intervals.fit(table, level, whole_box, seed)
         known = tuple(categories.tolist())
-        return cls(classifier, features, known, model, provenance, record_images(table), intervals)
+        return cls(classifier, features, known, model, {}, record_images(table))
+
+    @property
+    def is_calibrated(self) -> bool:
+        """The paper's classifiers are fitted on equally many rows of each category."""
+        return self.classifier == "default"
 
     def predict(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         """(N,) indices into `CATEGORIES`, and their (N, 5) probabilities."""
@@ -121,11 +161,17 @@ class DecisionFunction:
 
     def judge(self, table: pa.Table) -> pa.Table:
         """An object table with this function's verdicts and intervals, in place of any others."""
-        columns = feature_columns(table)
+        columns = feature_columns(table, self.features)
         verdicts, probs = self.predict(columns)
         bounds = self.intervals.predict(boxes_of(table), columns) if self.intervals else None
-        table = table.select([x for x in table.column_names if x not in INTERVAL_COLUMNS])
-        return with_columns(table, verdict_columns(verdicts, probs, bounds))
+        stale = (*INTERVAL_COLUMNS, UNCALIBRATED)
+        table = table.select([x for x in table.column_names if x not in stale])
+        return self.marked(with_columns(table, verdict_columns(verdicts, probs, bounds)))
+
+    def marked(self, judged: pa.Table) -> pa.Table:
+        """A table of its verdicts that says so if their probabilities give no estimates."""
+        mark = {} if self.is_calibrated else {UNCALIBRATED: np.ones(len(judged), bool)}
+        return with_columns(judged, mark)
 
     def save(self, path: PathLike) -> None:
         document = {
@@ -162,7 +208,7 @@ class DecisionFunction:
             decision._check_parts()
         except InputError as error:
             raise InputError(f"Can't use the decision file {path}: {error}.") from error
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged, or `cornercase fit` did not write it.") from error
         return decision
 

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pyarrow as pa
 
+from ..hashes import hashes_among
 from ..table import distinct_texts
 
 _BY_CONTENT = "content"
@@ -19,7 +20,9 @@ def record_images(table: pa.Table) -> frozenset[str]:
 
 def rows_among(table: pa.Table, recorded: frozenset[str]) -> np.ndarray:
     """Whether each row's image is one of those recorded. Content decides, if both sides have it."""
-    keys, rows = (_BY_CONTENT in recorded and _content_keys(table)) or image_keys(table)
+    if _BY_CONTENT in recorded and (content := _content_keys(table)):
+        return np.array(hashes_among(content[0], recorded), dtype=bool)[content[1]]
+    keys, rows = image_keys(table)
     return np.array([key in recorded for key in keys], dtype=bool)[rows]
 
 
@@ -46,8 +49,11 @@ def image_keys(table: pa.Table) -> tuple[list[str], np.ndarray]:
 
 def group_folds(table: pa.Table, count: int, seed: int) -> np.ndarray:
     """Each row's fold, which it shares with its drive or, if there is only one, with its image."""
-    has_drives = "drive" in table.column_names and table["drive"].null_count == 0
-    groups = distinct_texts(table["drive"])[1] if has_drives else np.zeros(1, np.int64)
+    groups = distinct_texts(table["drive"])[1] if "drive" in table.column_names else np.zeros(1)
     if not groups.any():
         groups = image_keys(table)[1]
+    elif groups.min() < 0:
+        # An image without a drive is a group of its own.
+        groups = np.where(groups < 0, groups.max() + 1 + image_keys(table)[1], groups)
+        groups = np.unique(groups, return_inverse=True)[1]
     return (np.random.default_rng(seed).permutation(groups.max(initial=0) + 1) % count)[groups]

@@ -117,7 +117,7 @@ def cross_validate(table: pa.Table, classifier: str = "default", seed: int = 0) 
     """Scores on the `held_out_splits`; None if there are none."""
     parts = []
     for rest, held_out in held_out_splits(table, seed):
-        decision = DecisionFunction.fit(rest, {}, classifier, seed, force=True, level=None)
+        decision = DecisionFunction.fit_unchecked(rest, classifier, seed)
         verdicts, _ = decision.predict(feature_columns(held_out))
         parts.append(Scores.of(category_indices(held_out), verdicts))
     return sum(parts, Scores()) if parts else None

@@ -1,6 +1,6 @@
 """Training and evaluation, as `tools/train_net.py` runs them."""
 
-from .checks import check_evaluation, check_training
+from .checks import check_evaluation, check_output, check_training
 from .configuration import load_config
 from .evaluators import inference_folder
 from .experiment import Experiment, load_experiment
@@ -12,6 +12,7 @@ __all__ = [
     "Experiment",
     "Trainer",
     "check_evaluation",
+    "check_output",
     "check_training",
     "evaluate",
     "inference_folder",

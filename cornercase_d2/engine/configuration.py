@@ -18,6 +18,7 @@ from uad_d2 import add_uad_config
 from ..config import add_cornercase_config, find_config
 from ..data import register_datasets
 from ..errors import InputError, require
+from ..reader import check_bit_depth
 
 
 def default_config() -> CfgNode:
@@ -25,6 +26,11 @@ def default_config() -> CfgNode:
     add_cornercase_config(cfg)
     add_uad_config(cfg)
     return cfg
+
+
+def builds(cfg: CfgNode, model_class: type) -> bool:
+    architecture = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)
+    return isinstance(architecture, type) and issubclass(architecture, model_class)
 
 
 def import_modules(names: Sequence[str]) -> list[ModuleType]:
@@ -71,6 +77,7 @@ def load_config(
         TypeError,
         AssertionError,
         AttributeError,
+        RecursionError,
         yaml.YAMLError,
     ) as error:
         raise InputError(f"Can't read the config {config_file}: {error}") from error
@@ -88,6 +95,7 @@ def load_config(
 def finish_config(cfg: CfgNode) -> CfgNode:
     """Choose the device, freeze the config and register its data sets."""
     _choose_device(cfg)
+    check_bit_depth(cfg.INPUT.BIT_DEPTH)
     cfg.freeze()
     register_datasets(cfg)
     return cfg

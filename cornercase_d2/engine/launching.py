@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import re
 import socket
 import tempfile
 from collections.abc import Callable
+from datetime import timedelta
 
 import torch
 from detectron2.engine import launch as launch_on_gpus
@@ -12,6 +14,7 @@ from detectron2.utils import comm
 from torch import distributed
 from torch.multiprocessing.spawn import ProcessRaisedException, spawn
 
+from ..distributed import leave
 from ..errors import InputError, require
 from .experiment import Experiment
 
@@ -32,7 +35,7 @@ def launch(load: Load, run: Run, args: argparse.Namespace) -> None:
         )
         _join("env://", *place, on_cpu)
         run(experiment, args)
-        _leave()
+        leave()
     else:
         run(experiment, args)
 
@@ -44,8 +47,7 @@ def _place_in_job() -> tuple[int, int] | None:
         rank, size = env["RANK"], env["WORLD_SIZE"]
     else:
         # A batch script has SLURM_NTASKS too, though nothing but srun starts that many.
-        tasks = env.get("SLURM_NTASKS", "1") if "MASTER_ADDR" in env else "1"
-        rank, size = env.get("SLURM_PROCID", "0"), env.get("SLURM_STEP_NUM_TASKS", tasks)
+        rank, size = env.get("SLURM_PROCID", "0"), env.get("SLURM_STEP_NUM_TASKS", "1")
     return (int(rank), int(size)) if int(size) > 1 else None
 
 
@@ -55,16 +57,12 @@ def _join(url: str, rank: int, size: int, on_cpu: bool) -> None:
         local_rank = int(os.getenv("LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
         torch.cuda.set_device(local_rank % torch.cuda.device_count())
     backend = "gloo" if on_cpu else "nccl"
-    distributed.init_process_group(backend, init_method=url, rank=rank, world_size=size)
+    # As long as Detectron2's launcher waits. torch gives NCCL a third of that.
+    distributed.init_process_group(backend, url, timedelta(minutes=30), size, rank)
     hosts = comm.all_gather(socket.gethostname())
     machines = [[n for n, x in enumerate(hosts) if x == host] for host in dict.fromkeys(hosts)]
     # Detectron2's own launcher sets this, in 0.6 and on its main branch alike.
     comm._LOCAL_PROCESS_GROUP, _ = distributed.new_subgroups_by_enumeration(machines)
-
-
-def _leave() -> None:
-    comm.synchronize()
-    distributed.destroy_process_group()
 
 
 def _spawn(load: Load, run: Run, args: argparse.Namespace, on_cpu: bool) -> None:
@@ -83,10 +81,11 @@ def _spawn(load: Load, run: Run, args: argparse.Namespace, on_cpu: bool) -> None
             machines = (args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
             launch_on_gpus(_load_and_run, *machines, args=(load, run, args))
     except ProcessRaisedException as error:
-        _, is_ours, message = str(error).rpartition(f"{InputError.__module__}.InputError: ")
-        if not is_ours:
+        kinds = "InputError|UADError|OSError|FloatingPointError"
+        messages = re.split(rf"(?m)^(?:[\w.]*\.)?(?:{kinds}): ", str(error))
+        if len(messages) == 1 or "Traceback" in messages[-1]:
             raise
-        raise InputError(message.strip()) from error
+        raise InputError(messages[-1].strip()) from error
 
 
 def _cpu_rank(local_rank: int, url: str, load: Load, run: Run, args: argparse.Namespace) -> None:
@@ -94,8 +93,8 @@ def _cpu_rank(local_rank: int, url: str, load: Load, run: Run, args: argparse.Na
     rank = args.machine_rank * args.num_gpus + local_rank
     _join(url, rank, args.num_gpus * args.num_machines, on_cpu=True)
     _load_and_run(load, run, args)
-    _leave()
 
 
 def _load_and_run(load: Load, run: Run, args: argparse.Namespace) -> None:
     run(load(args), args)
+    leave()

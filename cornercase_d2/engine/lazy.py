@@ -14,12 +14,15 @@ from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from ..config import find_config
-from ..data.labels import Labels
-from ..data.mapper import skip_missing_masks
+from ..data.mapper import MixedMaskMapper, skip_missing_masks
+from ..data.registration import register_in_order
 from ..errors import InputError, require
+from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
 from ..modeling import Sampler, SamplingUAD
+from ..provenance import of_depth
+from .classes import model_classes
 from .configuration import default_config, finish_config
-from .evaluators import uncertainty_evaluators
+from .evaluators import CatalogEvaluator, aligned_labels, uncertainty_evaluators
 from .trainer import Trainer
 
 # The hooks, the checks and the evaluators read these through a YAML-style config.
@@ -38,6 +41,9 @@ _RUN_KEYS = {
     "DATASETS.TEST": "dataloader.test.dataset.names",
     "DATASETS.COCO_JSON": "datasets.coco_json",
     "DATASETS.HOLD_OUT": "datasets.hold_out",
+    "DATASETS.CVAT_MASKS": "datasets.cvat_masks",
+    "CORNER_CASE.CLASS_NAMES": "datasets.class_names",
+    "INPUT.BIT_DEPTH": "datasets.bit_depth",
 }
 # What shapes the criteria beyond the settings that the model records itself.
 _RECORDED_KEYS = (
@@ -70,12 +76,20 @@ def run_settings(lazy: DictConfig) -> CfgNode:
     cfg = default_config()
     for key, path in _RUN_KEYS.items():
         if (value := _value(lazy, path)) is not None:
-            is_one_name = key.startswith("DATASETS.") and isinstance(value, str)
+            is_one_name = key in ("DATASETS.TRAIN", "DATASETS.TEST") and isinstance(value, str)
             cfg.merge_from_list([key, [value] if is_one_name else repr(value)])
     if (name := _name(lazy.model._target_)) in META_ARCH_REGISTRY:
         cfg.MODEL.META_ARCHITECTURE = name
     require(len(cfg.DATASETS.TEST) < 2, "A LazyConfig tests on one data set at a time.")
     return finish_config(cfg)
+
+
+def _with_our_reader(loader: DictConfig, cfg: CfgNode) -> DictConfig:
+    """A copy of a loader's node in which the stock mapper is ours."""
+    loader = copy.deepcopy(loader)
+    if _name(OmegaConf.select(loader, "mapper._target_")) in ("DatasetMapper", "MixedMaskMapper"):
+        loader.mapper._target_, loader.mapper.bit_depth = MixedMaskMapper, cfg.INPUT.BIT_DEPTH
+    return loader
 
 
 def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
@@ -91,8 +105,9 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
                 node._target_, node.keep_detections = SamplingUAD, True
             model = skip_missing_masks(instantiate(node).to(cfg.MODEL.DEVICE))
             if isinstance(model, Sampler):
+                model.classes = model_classes(cfg)
                 recorded = {key: _value(lazy, key) for key in _RECORDED_KEYS}
-                model.settings |= json.loads(json.dumps(recorded, default=_name))
+                model.settings |= json.loads(json.dumps(recorded, default=_name)) | of_depth(cfg)
             return model
 
         @classmethod
@@ -106,15 +121,19 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
 
         @classmethod
         def build_train_loader(cls, cfg: CfgNode) -> Any:
-            return instantiate(lazy.dataloader.train)
+            node = _with_our_reader(lazy.dataloader.train, cfg)
+            names = [register_in_order(x, cfg.CORNER_CASE.CLASS_NAMES) for x in cfg.DATASETS.TRAIN]
+            if names != list(cfg.DATASETS.TRAIN):
+                node.dataset.names = names
+            return instantiate(node)
 
         @classmethod
         def build_test_mapper(cls, cfg: CfgNode) -> Any:
-            return instantiate(lazy.dataloader.test.mapper)
+            return instantiate(_with_our_reader(lazy.dataloader.test, cfg).mapper)
 
         @classmethod
         def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Any:
-            return instantiate(lazy.dataloader.test)
+            return instantiate(_with_our_reader(lazy.dataloader.test, cfg))
 
         @classmethod
         def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
@@ -122,7 +141,12 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
                 return super().build_evaluator(cfg, dataset_name)
             given = instantiate(lazy.dataloader.evaluator)
             given = list(given) if isinstance(given, Sequence) else [given]
-            ours = uncertainty_evaluators(cfg, Labels(dataset_name))
-            return DatasetEvaluators([x for x in ours if type(x) not in map(type, given)] + given)
+            labels, kinds = aligned_labels(cfg, dataset_name), list(map(type, given))
+            ours = uncertainty_evaluators(cfg, labels)
+            ours = [x for x in ours if type(getattr(x, "evaluator", x)) not in kinds]
+            # Ours learn the model's classes from its outputs.
+            by_name = CornerCaseEvaluator | StreamingCOCOEvaluator
+            given = [x if isinstance(x, by_name) else CatalogEvaluator(x, labels) for x in given]
+            return DatasetEvaluators(ours + given)
 
     return LazyTrainer

@@ -10,10 +10,12 @@ from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from torch import nn
 
-from ..checkpoints import Checkpointer, load_strictly
+from ..checkpoints import load_strictly
+from ..distributed import on_first
 from ..files import remove_leftovers
 from ..modeling import Sampler
 from ..seen import TrainingImages
+from .classes import weights_path, with_recorded_names
 from .evaluators import inference_folder
 from .trainer import Trainer
 
@@ -23,10 +25,7 @@ def trained_model(
 ) -> nn.Module:
     """With MODEL.WEIGHTS or, with `resume`, the last checkpoint in OUTPUT_DIR if there is one."""
     model = trainer.build_model(cfg)
-    checkpointer = Checkpointer(model, cfg.OUTPUT_DIR)
-    resumed = resume and checkpointer.has_checkpoint()
-    path = checkpointer.get_checkpoint_file() if resumed else cfg.MODEL.WEIGHTS
-    trained_on = load_strictly(model, path)
+    trained_on = load_strictly(model, weights_path(cfg, resume))
     if isinstance(model, Sampler):
         model.set_trained_on(trained_on or TrainingImages(cfg.DATASETS.TRAIN))
     return model.eval()
@@ -36,6 +35,7 @@ def evaluate(
     cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
 ) -> dict[str, Any]:
     """Run trained weights on `DATASETS.TEST`, and return the evaluators' figures."""
+    cfg = with_recorded_names(cfg, resume)
     model = trained_model(cfg, resume, trainer)
     _tidy(cfg)
     results = trainer.test(cfg, model)
@@ -59,7 +59,5 @@ def train(
 
 
 def _tidy(cfg: CfgNode, *more: Path) -> None:
-    if comm.is_main_process():
-        for folder in [*(inference_folder(cfg, name) for name in cfg.DATASETS.TEST), *more]:
-            remove_leftovers(folder)
-    comm.synchronize()
+    folders = [*(inference_folder(cfg, name) for name in cfg.DATASETS.TEST), *more]
+    on_first(lambda: list(map(remove_leftovers, folders)))

@@ -22,9 +22,12 @@ from ..checkpoints import Checkpointer
 from ..data.labels import Labels
 from ..data.mapper import MixedMaskMapper, skip_missing_masks
 from ..data.records import SharedRecords, bulk_loading
+from ..data.registration import register_in_order
+from ..distributed import on_all
 from ..modeling import Sampler, SamplingUAD
-from ..seen import TrainingImages
-from .evaluators import coco_evaluator, uncertainty_evaluators
+from ..seen import TrainingImages, digests_of
+from .classes import with_training_names
+from .evaluators import aligned_labels, coco_evaluator, uncertainty_evaluators
 
 
 class Trainer(DefaultTrainer):
@@ -33,7 +36,7 @@ class Trainer(DefaultTrainer):
     def __init__(self, cfg: CfgNode) -> None:
         # DefaultTrainer's constructor gives DDP a GPU's index even on a CPU.
         TrainerBase.__init__(self)
-        self.cfg = cfg = self.auto_scale_workers(cfg, comm.get_world_size())
+        self.cfg = cfg = with_training_names(self.auto_scale_workers(cfg, comm.get_world_size()))
         self.start_iter, self.max_iter = 0, cfg.SOLVER.MAX_ITER
         on_cpu, mixed = cfg.MODEL.DEVICE == "cpu", cfg.SOLVER.AMP.ENABLED
         # Detectron2's mixed precision needs CUDA. On a CPU, bfloat16 needs no loss scaling.
@@ -47,6 +50,7 @@ class Trainer(DefaultTrainer):
         self._trainer = loop(parallel, self.build_train_loader(cfg), optimizer)
         self.scheduler = self.build_lr_scheduler(cfg, optimizer)
         self.checkpointer = Checkpointer(model, cfg.OUTPUT_DIR, trainer=weakref.proxy(self))
+        self._own_images = _hash_training_images(cfg)
         self._note_training_images()
         self.register_hooks(self.build_hooks())
 
@@ -57,7 +61,7 @@ class Trainer(DefaultTrainer):
     def _note_training_images(self) -> None:
         """Those of the weights that it starts from count too."""
         earlier = self.checkpointer.trained_on or TrainingImages()
-        self._trained_on = earlier.with_datasets(self.cfg.DATASETS.TRAIN)
+        self._trained_on = earlier | self._own_images
         if isinstance(self.checkpointer.model, Sampler):
             self.checkpointer.model.set_trained_on(self._trained_on)
 
@@ -84,7 +88,7 @@ class Trainer(DefaultTrainer):
     def build_train_loader(cls, cfg: CfgNode) -> Any:
         keypoints = cfg.MODEL.ROI_KEYPOINT_HEAD.MIN_KEYPOINTS_PER_IMAGE
         records = _shared_records(
-            cfg.DATASETS.TRAIN,
+            [register_in_order(name, cfg.CORNER_CASE.CLASS_NAMES) for name in cfg.DATASETS.TRAIN],
             filter_empty=cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS,
             min_keypoints=keypoints if cfg.MODEL.KEYPOINT_ON else 0,
             proposal_files=cfg.DATASETS.PROPOSAL_FILES_TRAIN if cfg.MODEL.LOAD_PROPOSALS else None,
@@ -93,19 +97,19 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_test_mapper(cls, cfg: CfgNode) -> DatasetMapper:
-        return DatasetMapper(cfg, False)
+        return MixedMaskMapper(cfg, False)
 
     @classmethod
     def build_test_loader(cls, cfg: CfgNode, dataset_name: str) -> Any:
-        if cfg.MODEL.LOAD_PROPOSALS:
-            return super().build_test_loader(cfg, dataset_name)
-        records = _shared_records([dataset_name], filter_empty=False)
         mapper, workers = cls.build_test_mapper(cfg), cfg.DATALOADER.NUM_WORKERS
+        if cfg.MODEL.LOAD_PROPOSALS:
+            return build_detection_test_loader(cfg, dataset_name, mapper=mapper)
+        records = _shared_records([dataset_name], filter_empty=False)
         return build_detection_test_loader(records, mapper=mapper, num_workers=workers)
 
     @classmethod
     def build_evaluator(cls, cfg: CfgNode, dataset_name: str) -> DatasetEvaluator:
-        labels = Labels(dataset_name)
+        labels = aligned_labels(cfg, dataset_name)
         return DatasetEvaluators(
             [*uncertainty_evaluators(cfg, labels), coco_evaluator(cfg, labels)]
         )
@@ -117,17 +121,34 @@ class Trainer(DefaultTrainer):
             **TrainerBase.state_dict(self),
             "_trainer": self._trainer.state_dict(),
             "training_images": self._trained_on.state_dict(),
+            "class_names": list(self.cfg.CORNER_CASE.CLASS_NAMES),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        given = [dict(group) for group in self.optimizer.param_groups]
         TrainerBase.load_state_dict(self, state_dict)
         if "_trainer" in state_dict:
             self._trainer.load_state_dict(state_dict["_trainer"])
+        # The checkpoint has the old learning rate, momentum and decay. The config's shall hold.
+        for group, own in zip(self.optimizer.param_groups, given, strict=True):
+            group.update(own)
+        self.scheduler.base_lrs = [group["initial_lr"] for group in given]
+        if "_trainer" in state_dict:
+            stored = state_dict["_trainer"]["optimizer"]["param_groups"]
+            scales = (x["lr"] / (x["initial_lr"] or 1) for x in stored)
+            rates = [x * y for x, y in zip(self.scheduler.base_lrs, scales, strict=True)]
         else:
             # The scheduler knows its step, but only passes it on after the next one.
             rates = self.scheduler.get_lr()
-            for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+
+
+def _hash_training_images(cfg: CfgNode) -> TrainingImages:
+    """All ranks share the reading, before the first step. Later, they would wait for one."""
+    files = [file for name in cfg.DATASETS.TRAIN for file in Labels(name).file_names]
+    shares = on_all(lambda: digests_of(files[comm.get_rank() :: comm.get_world_size()]))
+    return TrainingImages(digests=frozenset().union(*shares))
 
 
 def _shared_records(names: Any, **options: Any) -> SharedRecords:

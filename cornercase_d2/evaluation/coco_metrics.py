@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances
@@ -14,11 +15,14 @@ from detectron2.utils.logger import create_small_table
 from uad_d2.evaluation import add_uncertainty
 
 from ..boxes import to_xywh
-from ..data.labels import Labels
+from ..classes import ClassPairs
+from ..data.class_names import aligned_to
+from ..data.labels import GroundTruth, Labels
 from ..files import PathLike, replacing
 from .average_precision import Matches, accumulate, match_image, mean_precision
 from .found import Found
-from .parts import Part, drain_all, gather
+from .overlaps import box_overlaps
+from .parts import Part, conclude, drain_all
 
 logger = logging.getLogger(f"detectron2.{__name__}")
 
@@ -35,26 +39,39 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
         self, dataset: str | Labels, output_dir: PathLike | None = None, *, distributed: bool = True
     ) -> None:
         self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
+        self._labels.require_exhaustive()
         self._folder = None if output_dir is None else Path(output_dir)
         self._distributed = distributed
         self.reset()
 
     def reset(self) -> None:
         self._matches: dict[str, list[Matches]] = {"bbox": [], "segm": []}
+        self._pairs = ClassPairs()
         self._part = Part(self._folder or Path())
 
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
+            self._labels = aligned_to(output, self._labels)
             instances = output["instances"].to("cpu")
             found = Found.of(instances)
             record = self._labels.records[self._labels.positions[image["image_id"]]]
             if (truth := self._labels.truth(record, found.image_size)) is not None:
                 self._matches["bbox"].append(match_image(found, truth, "bbox"))
+                self._count_pairs(found, truth)
                 if found.masks is not None and self._labels.has_masks:
                     self._matches["segm"].append(match_image(found, truth, "segm"))
-            if self._folder is not None and len(instances):
-                texts = map(json.dumps, self._results(image["image_id"], found, instances))
-                self._part.append(pa.table({"json": list(texts)}))
+            if self._folder and (results := self._results(image["image_id"], found, instances)):
+                self._part.append(pa.table({"json": list(map(json.dumps, results))}))
+
+    def _count_pairs(self, found: Found, truth: GroundTruth) -> None:
+        """Each object with the class of the best detection that lies well on it."""
+        names = self._labels.class_names
+        if names and len(found.boxes) and not self._labels.order_is_certain:
+            best = np.argsort(-found.scores, kind="stable")[:100]
+            located = (box_overlaps(found.boxes[best], truth) > 0.5) & ~truth.crowd
+            pairs = np.stack([found.classes[best[located.argmax(0)]], truth.classes], 1)
+            pairs = pairs[located.any(0) & (pairs[:, 0] < len(names))]
+            self._pairs.counts.update((names[a], names[b]) for a, b in pairs.tolist())
 
     def _results(self, image_id: Any, found: Found, instances: Instances) -> list[dict[str, Any]]:
         ids = self._labels.category_ids
@@ -71,16 +88,19 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
         for result, mask in zip(results, found.masks or (), strict=False):
             result["segmentation"] = mask
         add_uncertainty(results, instances)
-        return results
+        # A class that the data set lacks has no id.
+        return [result for result in results if result["category_id"] is not None]
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         self._part.flush()
-        ranks = gather((self._part, self._matches), self._distributed)
-        if ranks and self._folder is not None:
-            _write_results(
-                self._folder / "coco_instances_results.json", [part for part, _ in ranks]
-            )
-        images = {kind: [x for _, own in ranks for x in own[kind]] for kind in self._matches}
+        return conclude((self._part, self._matches, self._pairs), self._join, self._distributed)
+
+    def _join(self, ranks: list[Any]) -> dict[str, dict[str, float]]:
+        parts, matches, pairs = zip(*ranks, strict=True)
+        sum(pairs, ClassPairs()).require_order(self._labels.source, self._labels.order_cure)
+        if self._folder is not None:
+            _write_results(self._folder / "coco_instances_results.json", parts)
+        images = {kind: [x for own in matches for x in own[kind]] for kind in self._matches}
         return {kind: self._figures(found, kind) for kind, found in images.items() if found}
 
     def _figures(self, images: list[Matches], kind: str) -> dict[str, float]:

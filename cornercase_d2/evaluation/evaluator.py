@@ -11,15 +11,16 @@ from detectron2.structures import Instances
 
 from .. import provenance
 from ..categories import MIN_IOU, TP_IOU
-from ..data.images import fingerprint
+from ..data.class_names import aligned_to
 from ..data.labels import Labels
 from ..data.records import Record
 from ..errors import require
 from ..files import PathLike
+from ..hashes import image_hash
 from ..table import write_pieces
 from .average_precision import match_image
 from .judging import Judge, Judgement
-from .parts import Part, drain_all, gather
+from .parts import Part, conclude, drain_all
 from .rows import image_row, missed_rows, object_rows
 from .summary import write_precisions
 from .tally import Tally
@@ -58,6 +59,7 @@ class CornerCaseEvaluator(DatasetEvaluator):
             iou_type == "box" or self._labels.has_masks or not self._labels.labelled,
             f"{self._labels.source} has no masks, which matching by mask IoU needs.",
         )
+        self._labels.require_exhaustive()
         self._positions = self._labels.positions
         self._folder = None if output_dir is None else Path(output_dir)
         self._distributed = distributed
@@ -67,18 +69,25 @@ class CornerCaseEvaluator(DatasetEvaluator):
         self._tally = Tally()
         self._parts = {name: Part(self._folder or Path()) for name in _TABLES}
         self._made_by: provenance.Provenance | None = None
+        self._is_calibrated = True
 
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
+            instances = output.get("clusters", output["instances"]).to("cpu")
+            self._labels = aligned_to(output, self._labels)
             position, trained_on = self._positions[image["image_id"]], output.get("trained_on")
-            record = self._labels.records[position]
-            record["drive"] = self._labels.drive_of(image["image_id"])
-            file_name = self._labels.file_names[position]
-            record["image_hash"] = fingerprint(file_name)
-            record["in_training"] = trained_on and trained_on.holds(file_name)
-            tables = self._rows(record, output.get("clusters", output["instances"]).to("cpu"))
+            record, file_name = self._labels.records[position], self._labels.file_names[position]
+            record.pop("drive", None)
+            if self._labels.drives:
+                record["drive"] = self._labels.drives[position]
+            record["image_hash"] = image_hash(file_name)
+            record["in_training"] = trained_on and trained_on.holds(file_name, record["image_hash"])
+            tables, decision = self._rows(record, instances), output.get("decision")
+            if decision is not None:
+                tables["objects"] = decision.marked(tables["objects"])
+                self._is_calibrated = decision.is_calibrated
             self._made_by = self._complete(output.get("provenance", {}))
-            self._tally.add(tables, output.get("fitted_on"))
+            self._tally.add(tables, decision and decision.images)
             if self._folder is not None:
                 for name, table in tables.items():
                     self._parts[name].append(table)
@@ -92,8 +101,6 @@ class CornerCaseEvaluator(DatasetEvaluator):
         return {**tables, "objects": object_rows(record, instances, names, judgement)}
 
     def _class_names(self, instances: Instances) -> list[str]:
-        if instances.has("class_probs"):
-            self._labels.require_classes(instances.class_probs.shape[1] - 1)
         count = max(instances.pred_classes.tolist(), default=-1) + 1
         names = self._labels.class_names or [str(index) for index in range(count)]
         require(count <= len(names), f"{self._labels.source} has no class {count - 1}.")
@@ -120,7 +127,9 @@ class CornerCaseEvaluator(DatasetEvaluator):
     def evaluate(self) -> dict[str, dict[str, float]]:
         for part in self._parts.values():
             part.flush()
-        ranks = gather((self._tally, self._parts, self._made_by), self._distributed)
+        return conclude((self._tally, self._parts, self._made_by), self._join, self._distributed)
+
+    def _join(self, ranks: list[Any]) -> dict[str, dict[str, float]]:
         # A rank that had no images has nothing to add.
         ranks = [rank for rank in ranks if rank[2] is not None]
         if not ranks:
@@ -132,7 +141,9 @@ class CornerCaseEvaluator(DatasetEvaluator):
             "With plain batch norm, evaluate a saved checkpoint or use cornercase_d2's Trainer.",
         )
         tally = sum(tallies, Tally())
-        results = tally.report(self._labels.name)
+        if not self._labels.order_is_certain:
+            tally.pairs.require_order(self._labels.source, self._labels.order_cure)
+        results = tally.report(self._labels.name, self._is_calibrated)
         if self._folder is not None:
             for name in _TABLES:
                 path = self._folder / f"{name}.parquet"

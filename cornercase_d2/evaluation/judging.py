@@ -22,6 +22,7 @@ from .found import Found
 from .overlaps import box_overlaps, mask_overlaps
 
 _CROWD_SHARE = 0.5
+_MAX_PAIRS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,12 @@ class Judge:
         truth = labels.truth(record, found.image_size)
         if truth is None:
             return found, Judgement.without_labels(found)
-        return found, self(found, truth, record.get("file_name", ""))
+        judgement = self(found, truth, record.get("file_name", ""))
+        if labels.class_numbers is not None:
+            # An object of a class that the data set does not label may well be there.
+            unlabelled = np.array(labels.class_numbers)[found.classes] < 0
+            judgement.categories[unlabelled & (judgement.categories == FP)] = -1
+        return found, judgement
 
     def provenance(self) -> provenance.Provenance:
         return {
@@ -88,6 +94,11 @@ class Judge:
         }
 
     def __call__(self, found: Found, truth: GroundTruth, file_name: str) -> Judgement:
+        require(
+            len(found.boxes) * len(truth.boxes) <= _MAX_PAIRS,
+            f"{file_name} has {len(found.boxes)} detections and {len(truth.boxes)} objects, which "
+            f"is over {_MAX_PAIRS:,} pairs. Raise the score threshold, or tile the image.",
+        )
         overlaps = {"box": box_overlaps(found.boxes, truth)}
         if found.masks is not None:
             overlaps["mask"] = mask_overlaps(found.masks, truth, file_name)

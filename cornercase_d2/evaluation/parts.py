@@ -3,13 +3,13 @@
 No rank ever holds all rows. The ranks need a file system that they share.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
-from detectron2.utils import comm
 
+from .. import distributed
 from ..errors import require
 from ..files import scratch_path
 
@@ -19,9 +19,13 @@ _ROWS_PER_BATCH = 8192
 _TABLES_PER_BATCH = 256
 
 
-def gather(value: T, distributed: bool) -> list[T]:
-    """All ranks' values on the first rank, and an empty list on the others."""
-    return comm.gather(value, dst=0) if distributed else [value]
+def conclude(value: T, finish: Callable[[list[T]], Any], is_distributed: bool) -> Any:
+    """`finish` of all ranks' values on the first rank. The others wait for it, and get {}."""
+    if not is_distributed:
+        return finish([value])
+    values = distributed.gather(value)
+    results = distributed.on_first(lambda: finish(values))
+    return results if values else {}
 
 
 class Part:

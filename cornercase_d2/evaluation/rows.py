@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 from detectron2.structures import Instances
 
 from ..boxes import as_array
 from ..categories import CATEGORIES
 from ..data.records import Record
 from ..features import FEATURES, object_features
+from ..small_masks import encode, encode_whole
 from ..table import CORNERS, names_at, verdict_columns
 from .judging import Judgement
+
+_TEXTS = ("image_hash", "drive")
 
 
 def image_row(record: Record, instances: Instances) -> pa.Table:
@@ -24,22 +28,17 @@ def image_row(record: Record, instances: Instances) -> pa.Table:
 def object_rows(
     record: Record, instances: Instances, class_names: Sequence[str], judgement: Judgement | None
 ) -> pa.Table:
-    """`record` also has "image_hash", "drive" and "in_training", each None if unknown."""
+    """`record` also has "image_hash" and "in_training", None if unknown, and may have "drive"."""
     count = len(instances)
-    columns = {
+    columns: dict[str, Any] = {
         **_identity(record, count),
         **_box_and_class(instances.pred_boxes, instances.pred_classes, class_names),
         **_description(instances),
-        # As text, because pandas rounds integers in a column that has nulls.
-        "image_hash": pa.repeat(
-            pa.scalar(record["image_hash"], pa.int64()).cast(pa.string()), count
-        ),
-        **{
-            x: pa.repeat(record[x], count)
-            for x in ("drive", "in_training")
-            if record[x] is not None
-        },
+        **sample_columns(instances),
+        **{x: pa.repeat(pa.scalar(record[x], pa.string()), count) for x in _TEXTS if x in record},
     }
+    if record["in_training"] is not None:
+        columns["in_training"] = pa.repeat(record["in_training"], count)
     if judgement is not None:
         columns |= _truth_columns(judgement, class_names)
     if instances.has("pred_categories"):
@@ -65,6 +64,24 @@ def _description(instances: Instances) -> dict[str, Any]:
         columns["class_probs"] = pa.ListArray.from_arrays(offsets, probs.ravel())
         columns["num_samples"] = as_array(instances.num_samples, np.int64)
     return columns
+
+
+def sample_columns(instances: Instances) -> dict[str, pa.Array]:
+    """What is kept of each object's samples: their IoUs with their mean, and a small mask."""
+    count, columns = len(instances), {}
+    for name in "box_ious", "mask_ious":
+        columns[name] = pa.nulls(count, pa.list_(pa.float32()))
+        if instances.has(name):
+            ious = as_array(instances.get(name), np.float32)
+            offsets = np.append(0, (ious >= 0).sum(1).cumsum()).astype(np.int32)
+            columns[name] = pa.ListArray.from_arrays(offsets, ious[ious >= 0])
+    masks: list[bytes | None] = [None] * count
+    if instances.has("mask_shares"):
+        shares = as_array(instances.mask_shares)
+        masks = list(map(encode, shares, instances.mask_windows.tolist()))
+    elif isinstance(instances.get_fields().get("pred_masks"), torch.Tensor):
+        masks = [encode_whole(mask.cpu().numpy()) for mask in instances.pred_masks]
+    return {**columns, "mask": pa.array(masks, pa.binary())}
 
 
 def missed_rows(record: Record, class_names: Sequence[str], judgement: Judgement) -> pa.Table:

@@ -18,23 +18,27 @@ def count_categories(categories: np.ndarray) -> np.ndarray:
 
 
 def category_figures(counts: np.ndarray) -> dict[str, float]:
-    """Counts, and shares in percent."""
-    shares = 100 * counts / max(int(counts.sum()), 1)
+    """Counts or their estimates, and shares in percent."""
+    shares = 100 * counts / max(counts.sum(), 1)
     return {
         **dict(zip(CATEGORY_KEYS, counts.tolist(), strict=True)),
         **{f"{key}_share": x for key, x in zip(CATEGORY_KEYS, shares.tolist(), strict=True)},
     }
 
 
-def format_counts(figures: Mapping[str, float]) -> str:
+def estimate_heading(is_calibrated: bool) -> str:
+    return "estimated objects" if is_calibrated else "uncalibrated sum, no estimate"
+
+
+def format_counts(figures: Mapping[str, float], heading: str = "objects") -> str:
     """The figures of `category_figures` as a table, with FN and AP50 where they are known."""
     rows = [
-        [name, figures[key], f"{figures[f'{key}_share']:.1f}%"]
+        [name, round(figures[key]), f"{figures[f'{key}_share']:.1f}%"]
         for name, key in zip(CATEGORIES, CATEGORY_KEYS, strict=True)
     ]
     if "fn" in figures:
         rows.append(["FN", figures["fn"], ""])
-    table = tabulate(rows, ["category", "objects", "share"], "pipe", stralign="right")
+    table = tabulate(rows, ["category", heading, "share"], "pipe", stralign="right")
     precisions = [f"{key.replace('_', ' ')} {x:.1f}" for key, x in figures.items() if "AP" in key]
     return f"{table}\n\n{', '.join(precisions)}".rstrip()
 

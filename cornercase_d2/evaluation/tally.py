@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..categories import CATEGORIES
+from ..classes import ClassPairs
 from ..decision import HonestScores
-from ..table import category_indices
+from ..table import category_indices, expected_counts
 from .average_precision import Matches, accumulate, mean_precision
-from .summary import category_figures, count_categories, format_counts
+from .summary import category_figures, count_categories, estimate_heading, format_counts
 
 # Under Detectron2's name, so that a script which calls its `setup_logger()` shows the tables.
 logger = logging.getLogger(f"detectron2.{__name__}")
@@ -28,7 +29,8 @@ class Tally:
     """One rank's, or the sum of several."""
 
     categories: np.ndarray = field(default_factory=_no_counts)
-    verdicts: np.ndarray = field(default_factory=_no_counts)
+    expected: np.ndarray = field(default_factory=lambda: np.zeros(len(CATEGORIES)))
+    pairs: ClassPairs = field(default_factory=ClassPairs)
     scores: HonestScores = field(default_factory=HonestScores)
     rows: Counter[str] = field(default_factory=Counter)  # by table
     matches: list[dict[str, Matches]] = field(default_factory=list)  # per image: "bbox", "segm"
@@ -37,14 +39,15 @@ class Tally:
         self.rows.update({name: len(table) for name, table in tables.items()})
         objects = tables["objects"]
         self.categories += count_categories(category_indices(objects))
+        self.pairs.add(objects)
         if "predicted" in objects.column_names:
-            self.verdicts += count_categories(category_indices(objects, "predicted"))
+            self.expected += expected_counts(objects)
             self.scores += HonestScores.of(objects, fitted_on or frozenset())
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
-    def report(self, dataset_name: str) -> dict[str, dict[str, float]]:
+    def report(self, dataset_name: str, is_calibrated: bool) -> dict[str, dict[str, float]]:
         """Log the tables, and return their figures."""
         results = {}
         if self.matches:
@@ -56,11 +59,10 @@ class Tally:
                     )
             logger.info("Corner cases in %s:\n%s", dataset_name, format_counts(figures))
             results["corner_cases"] = figures
-        if self.verdicts.any():
-            figures = category_figures(self.verdicts)
-            logger.info(
-                "Verdicts in %s:\n%s\n%s", dataset_name, format_counts(figures), self.scores
-            )
+        if self.expected.any():
+            figures = category_figures(self.expected)
+            table = format_counts(figures, estimate_heading(is_calibrated))
+            logger.info("Without labels, in %s:\n%s\n%s", dataset_name, table, self.scores)
             if (unseen := self.scores.unseen).support.any():
                 figures |= {"weighted_F1": unseen.weighted_f1, "macro_F1": unseen.macro_f1}
             results["decision"] = figures

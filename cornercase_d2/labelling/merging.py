@@ -1,22 +1,46 @@
-"""Merge the labels that came back into a training file, by class name and image."""
+"""Merge the labels that came back into a training file, by class name and image content."""
 
 from __future__ import annotations
 
 import os
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ..bundle_names import BundleName
+from ..classes import find_classes
 from ..data.coco import CocoFile, each_entry, id_text, locate
-from ..data.images import image_problem
+from ..data.cvat import CVAT_FLAG, is_unclear, without_doubt
+from ..data.images import size_problem
 from ..data.records import Record
 from ..errors import InputError, require
 from ..files import read_json, write_json
-from .bundle import IMAGES, UNIQUE_NAME
+from ..pictures import picture_size
+from .known_images import Listed, drives_of, find_known
+from .layouts import find_image, image_folders, labels_file, short_path, unpacked
+from .pre_labels import are_unchanged
+
+ACCEPT_FLAG = "--accept-unchanged"
+
+
+@dataclass(frozen=True)
+class Options:
+    """
+    Attributes:
+        images: the folder of the returned images; by default they are looked for beside their file.
+        training_images: the training file's image folder, which the new names then count from.
+            Without it, the names stay as they are.
+        cvat_masks: the setting that says what CVAT's masks are, and its value.
+        accept_unchanged: pre-labels that came back unchanged were checked, and are right.
+    """
+
+    images: Path | None = None
+    training_images: Path | None = None
+    cvat_masks: tuple[str, str] = (CVAT_FLAG, "")
+    accept_unchanged: bool = False
 
 
 @dataclass
@@ -27,6 +51,11 @@ class Merged:
     objects: int = 0
     brush_masks: int = 0
     run_length_masks: int = 0
+    unchanged: list[str] = field(default_factory=list)
+    # Of those, how many had labels already, which they keep.
+    kept: int = 0
+    # Where the new images are, if their names do not lead there.
+    to_copy: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         lines = [
@@ -44,170 +73,190 @@ class Merged:
             lines.append(
                 "For these masks, Detectron2's own mapper needs INPUT.MASK_FORMAT bitmask."
             )
+        if self.unchanged:
+            kept = f" {self.kept} of them keep their earlier labels." * bool(self.kept)
+            lines.append(
+                f"{len(self.unchanged)} images came back unchanged, with the model's labels.{kept} "
+                "Check that someone has looked at them:"
+            )
+            lines += [f"  {name}" for name in self.unchanged]
+        if self.to_copy:
+            where = "".join(f" from {folder}" for folder in sorted(self.to_copy)[-1:] if folder)
+            lines.append(f"Copy the new images{where} into the training file's image folder.")
         return "\n".join(lines)
 
 
-def merge_files(
-    training: Path,
-    returned: Path,
-    output: Path,
-    images: Path | None = None,
-    training_images: Path | None = None,
-    keep_crowds: bool = False,
-) -> Merged:
-    """
-    Args:
-        images: the folder of the returned images; by default it is looked for beside their file.
-        training_images: the training file's image folder, which the new names then count from.
-            Without it, the names stay as they are.
-    """
+def merge_files(training: Path, returned: Path, output: Path, options: Options) -> Merged:
+    """`returned` is a COCO file, a folder or a zip, which is unpacked beside `output`."""
     require(not output.exists(), f"{output} exists. Choose another --output.")
-    for folder in filter(None, (images, training_images)):
+    for folder in filter(None, (options.images, options.training_images)):
         require(folder.is_dir(), f"There is no folder {folder}.")
-    require(training_images or not images, "--images is of use only with --training-images.")
-    CocoFile(training, training_images or "")
+    folders = [options.training_images] if options.training_images else image_folders(training)
+    known = CocoFile(training, folders[0] if folders else "", cvat_masks=options.cvat_masks)
     document = read_json(training)
     require(document.get("annotations") is not None, f'{training} has no "annotations".')
-    merged = _merge(document, _labels_file(returned), images, training_images, keep_crowds)
-    write_json(output, document)
+    # The returned masks must not change what the training file's are taken for.
+    document["annotations"] = [
+        without_doubt(x, known.read_object(x)[1]) if is_unclear(x) else x
+        for x in document["annotations"]
+    ]
+    listed = []
+    for entry, record in zip(document["images"], known.records, strict=True):
+        name = locate("", str(entry.get("file_name") or record["file_name"]))
+        file = next(filter(os.path.isfile, (locate(str(x), name) for x in folders)), None)
+        listed.append(Listed(name, (record["height"], record["width"]), file))
+        record["file_name"] = file or record["file_name"]
+    with unpacked(returned, output.with_name(f"{output.stem}_returned")) as source:
+        merged = _Merge(document, labels_file(source), options).run(listed, known.records)
+        write_json(output, document)
     return merged
 
 
-def merge_into_empty(classes: Sequence[str], returned: Path, bundle: Path, output: Path) -> Merged:
-    """Write a training file of the returned labels alone, whose names count from its folder."""
+def merge_into_empty(
+    classes: Sequence[str], returned: Path, output: Path, options: Options
+) -> Merged:
+    """Write a training file of the returned labels alone."""
     categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, start=1)]
     document = {"info": {}, "categories": categories, "images": [], "annotations": []}
-    merged = _merge(document, returned, bundle / IMAGES, output.parent, keep_crowds=False)
+    merged = _Merge(document, returned, options).run([], [])
     write_json(output, document)
     return merged
 
 
-def _labels_file(path: Path) -> Path:
-    require(path.suffix.lower() != ".zip", f"Unpack {path}, and name the folder or its COCO file.")
-    if not path.is_dir():
-        return path
-    found = [*path.glob("annotations/instances_*.json"), *path.glob("labels.json")]
-    require(len(found) == 1, f"{path} holds {len(found)} COCO files. Name the one to merge.")
-    return found[0]
+class _Merge:
+    """Changes `document`, the training file's content."""
 
+    def __init__(self, document: Record, path: Path, options: Options) -> None:
+        self._document, self._path, self._options = document, path, options
+        self._file, self._merged = CocoFile(path, cvat_masks=options.cvat_masks), Merged()
+        entries = read_json(path).get("annotations")
+        require(entries is not None, f'{path} has no "annotations": it is not labelled.')
+        require(self._file.records, f"{path} has no images.")
+        self._entries = defaultdict(list)
+        for entry in entries:
+            self._entries[id_text(entry["image_id"])].append(entry)
+        list(each_entry(path, "annotations", entries, self._category_id))
+        self._image_ids, self._ids = (_unused_ids(document[x]) for x in ("images", "annotations"))
+        self._names = {locate("", str(entry.get("file_name"))) for entry in document["images"]}
 
-def _merge(
-    document: Record, path: Path, images: Path | None, root: Path | None, keep_crowds: bool
-) -> Merged:
-    returned, raw = CocoFile(path), read_json(path)
-    require(raw.get("annotations") is not None, f'{path} has no "annotations": it is not labelled.')
-    require(returned.records, f"{path} has no images.")
-    names = [record["file_name"] for record in returned.records]
-    if root is not None:
-        folder = images or _image_folder(path, names[0])
-        for record in returned.records:
-            problem = image_problem(
-                {**record, "file_name": locate(str(folder), record["file_name"])}
+    def run(self, training: list[Listed], known: list[Record]) -> Merged:
+        records, merged = self._file.records, self._merged
+        images, unchanged = self._listed(), self._unchanged()
+        matches, drives = find_known(images, training), drives_of(records, known)
+        old, self._document["annotations"] = self._document["annotations"], []
+        replaced = set()
+        for index, places in enumerate(_shared_out(matches)):
+            if places and unchanged[index]:
+                merged.kept += 1
+                continue
+            ids = [self._document["images"][place]["id"] for place in places]
+            replaced |= set(map(id_text, ids))
+            merged.replaced += len(ids)
+            for image_id in ids or [self._add_image(images[index], drives[index])]:
+                self._add_objects(records[index], image_id)
+        self._document["annotations"][:0] = (
+            x for x in old if id_text(x["image_id"]) not in replaced
+        )
+        return merged
+
+    def _listed(self) -> list[Listed]:
+        folders = [self._options.images] if self._options.images else image_folders(self._path)
+        images = []
+        for record in self._file.records:
+            file = find_image(record["file_name"], folders)
+            if problem := file and size_problem({**record, "file_name": file}, picture_size(file)):
+                raise InputError(f"{self._path}: {problem}")
+            images.append(Listed(record["file_name"], (record["height"], record["width"]), file))
+        for name, times in Counter(image.file or image.name for image in images).items():
+            require(times == 1, f"{name} is in the returned labels twice. Keep one.")
+        return images
+
+    def _unchanged(self) -> list[bool]:
+        def is_unchanged(record: Record) -> bool:
+            name, entries = (
+                BundleName.of(record["file_name"]),
+                self._entries[str(record["image_id"])],
             )
-            require(not problem, f"{path}: {problem}.")
-        files = (os.path.realpath(locate(str(folder), name)) for name in names)
-        names = [os.path.relpath(file, root.resolve()) for file in files]
-    merged = Merged()
-    ids = _place_images(document, returned.records, names, merged)
+            objects = [self._file.read_object(entry, clip=False)[1] for entry in entries]
+            return name is not None and are_unchanged(
+                objects, self._file.class_names, name.pre_labels
+            )
 
-    classes, used = _ClassIds(document["categories"]), Counter[str]()
-    new_ids = _unused_ids(document["annotations"])
+        records = self._file.records
+        flags = [not self._options.accept_unchanged and is_unchanged(x) for x in records]
+        require(
+            not all(flags),
+            f"{self._path} is unchanged since its export, so its labels are the model's guesses. "
+            f"Merge what the labellers send back; if they found it all right, pass {ACCEPT_FLAG}.",
+        )
+        self._merged.unchanged = [
+            x["file_name"] for x, flag in zip(records, flags, strict=True) if flag
+        ]
+        return flags
 
-    def convert(entry: Record) -> Record | None:
-        record, found = returned.read_object(entry)
-        if min(found["bbox"][2:]) <= 0:
-            return None
-        mask = found.get("segmentation")
-        # CVAT sets the flag on every brush mask, and Detectron2 does not train on crowds.
-        if (
-            entry.get("iscrowd")
-            and isinstance(mask, dict)
-            and not (keep_crowds or _is_crowd(entry))
-        ):
-            merged.brush_masks += found["iscrowd"]
-            found["iscrowd"] = 0
-        merged.run_length_masks += isinstance(mask, dict) and not found["iscrowd"]
-        used[str(record["image_id"])] += 1
-        category = classes.of(returned.class_names[found["category_id"]])
-        own = {"id": next(new_ids), "image_id": ids[record["image_id"]], "category_id": category}
-        rest = {
-            key: found[key] for key in ("bbox", "area", "iscrowd", "segmentation") if key in found
-        }
-        return {**entry, "segmentation": [], **own, **rest}
-
-    document["annotations"] += filter(
-        None, list(each_entry(path, "annotations", raw["annotations"], convert))
-    )
-    merged.objects, merged.empty = used.total(), len(ids) - len(used)
-    return merged
-
-
-def _image_folder(path: Path, first: str) -> Path:
-    """Where CVAT, FiftyOne and `export` put the images."""
-    bundle, subset = path.resolve().parents[1], path.stem.removeprefix("instances_")
-    options = [bundle / "images" / subset, bundle / "images", path.parent / "data", path.parent]
-    found = [folder for folder in options if os.path.isfile(locate(str(folder), first))]
-    require(found, f"{first} is not beside {path}. Name its folder with --images.")
-    return found[0]
-
-
-def _place_images(
-    document: Record, records: list[Record], names: list[str], merged: Merged
-) -> dict[Any, Any]:
-    """Add the new images, clear the labels of known ones, and map each returned id to its own."""
-    known = {_identity(entry["file_name"]): entry for entry in document["images"]}
-    new_ids, ids, seen = _unused_ids(document["images"]), {}, set()
-    for record, name in zip(records, names, strict=True):
-        key, size = _identity(name), {side: record[side] for side in ("height", "width")}
-        require(key not in seen, f"{name} is in the returned labels twice. Keep one.")
-        seen.add(key)
-        if (entry := known.get(key)) is None:
-            entry = {"id": next(new_ids), "file_name": name, **size}
-            document["images"].append(entry)
-            merged.added += 1
+    def _add_image(self, image: Listed, drive: str | None) -> int:
+        name, root = image.name, self._options.training_images
+        if root is None:
+            self._merged.to_copy.add(os.path.dirname(image.file or ""))
         else:
             require(
-                all(int(entry.get(side) or value) == value for side, value in size.items()),
-                f"The training file has another image called {name}, of another size. "
-                "Pass --training-images, so that the two can be told apart.",
+                image.file, f"{name} is not beside {self._path}. Name its folder with --images."
             )
-            merged.replaced += 1
-        ids[record["image_id"]] = entry["id"]
-    cleared = set(map(id_text, ids.values()))
-    document["annotations"] = [
-        x for x in document["annotations"] if id_text(x["image_id"]) not in cleared
-    ]
-    return ids
+            name = short_path(str(image.file), root)
+        require(
+            name not in self._names,
+            f"The training file has another image called {name}. "
+            "Pass --training-images, so that both can be kept.",
+        )
+        image_id, (height, width) = next(self._image_ids), image.size
+        entry = {"id": image_id, "file_name": name, "height": height, "width": width}
+        self._document["images"].append({**entry, "drive": drive})
+        self._merged.added += 1
+        return image_id
+
+    def _add_objects(self, record: Record, image_id: Any) -> None:
+        merged = self._merged
+        merged.empty += not record["annotations"]
+        for entry in self._entries[str(record["image_id"])]:
+            found = self._file.read_object(entry)[1]
+            if min(found["bbox"][2:]) <= 0:
+                continue
+            merged.objects += 1
+            merged.brush_masks += is_unclear(entry) and not found["iscrowd"]
+            merged.run_length_masks += (
+                isinstance(found.get("segmentation"), dict) > found["iscrowd"]
+            )
+            ids = {
+                "id": next(self._ids),
+                "image_id": image_id,
+                "category_id": self._category_id(entry),
+            }
+            shape = {key: found.get(key, []) for key in ("bbox", "area", "segmentation")}
+            self._document["annotations"].append({**without_doubt(entry, found), **ids, **shape})
+
+    def _category_id(self, entry: Record) -> Any:
+        name, categories = self._file.class_name_of(entry), self._document.get("categories") or []
+        [index] = find_classes([name], [str(one["name"]) for one in categories])
+        require(
+            index >= 0,
+            f"the training file has no classes called {name!r}, or several. "
+            'Rename it, or add it to that file\'s "categories"',
+        )
+        return categories[index]["id"]
 
 
-def _identity(file_name: str) -> str:
-    """A bundle's names are unique, so they stay the same image in any folder."""
-    path = os.path.normpath(unicodedata.normalize("NFC", file_name).replace("\\", "/"))
-    return os.path.basename(path) if UNIQUE_NAME.fullmatch(path) else path
+def _shared_out(matches: list[list[int]]) -> list[list[int]]:
+    """Where copies of one picture came back, each gets a training image, and the first the rest."""
+    copies = defaultdict(list)
+    for index, places in enumerate(matches):
+        copies[tuple(places)].append(index)
+    shares: list[list[int]] = [[] for _ in matches]
+    for key, indices in copies.items():
+        for turn, place in enumerate(key):
+            shares[indices[turn if turn < len(indices) else 0]].append(place)
+    return shares
 
 
 def _unused_ids(entries: Iterable[Record]) -> Iterator[int]:
     texts = (id_text(entry.get("id")) for entry in entries)
     return count(max((int(text) for text in texts if text.isdecimal()), default=0) + 1)
-
-
-def _is_crowd(entry: Record) -> bool:
-    """Whether a labeller said so, with an attribute of their own."""
-    attributes = entry.get("attributes") or {}
-    return any(str(attributes.get(x)).lower() in ("true", "1") for x in ("is_crowd", "iscrowd"))
-
-
-class _ClassIds:
-    def __init__(self, categories: list[Record]) -> None:
-        self._categories = categories
-
-    def of(self, name: str) -> Any:
-        """By the exact name, or else by one that differs only in case or spacing."""
-        for form in (str, lambda x: unicodedata.normalize("NFC", str(x)).strip().casefold()):
-            found = [one["id"] for one in self._categories if form(one["name"]) == form(name)]
-            if len(found) == 1:
-                return found[0]
-        raise InputError(
-            f"the training file has {len(found) or 'no'} classes called {name!r}. "
-            'Rename it, or add it to that file\'s "categories"'
-        )

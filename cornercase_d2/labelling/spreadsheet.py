@@ -1,6 +1,7 @@
 """Write a table as CSV in which no cell is a formula."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -31,8 +32,19 @@ def write_csv(path: Path, pieces: Iterator[pa.Table]) -> int:
     return rows
 
 
+def append_csv(path: Path, table: pa.Table) -> None:
+    """Add rows to a file. Those that it has stay as they are, under the table's heading."""
+    text = io.BytesIO()
+    csv.write_csv(_plain(table), text)
+    heading, _, rows = text.getvalue().partition(b"\n")
+    earlier = path.read_bytes().partition(b"\n")[2].strip() if path.exists() else b""
+    with replacing(path) as scratch:
+        scratch.write_bytes(codecs.BOM_UTF8 + b"\n".join(filter(None, [heading, earlier, rows])))
+
+
 def _plain(table: pa.Table) -> pa.Table:
     columns = []
+    table = table.select([x.name for x in table.schema if not pa.types.is_binary(x.type)])
     for column in table.columns:
         if pa.types.is_nested(column.type):
             column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")

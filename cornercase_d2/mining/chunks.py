@@ -12,16 +12,17 @@ import pyarrow as pa
 from detectron2.utils import comm
 from tqdm import tqdm
 
-from ..data.images import fingerprint
+from ..data.images import size_problem
 from ..data.labels import Labels
 from ..embedding import EMBEDDING_SIZE, embedding_column
-from ..errors import InputError, require
+from ..errors import InputError
 from ..evaluation.judging import Judge
 from ..evaluation.rows import missed_rows, object_rows
-from ..pixels import TooLargeError, split_frame
+from ..pictures import TooLargeError
 from ..provenance import CLASS_NAMES
+from ..reader import split_frame
 from .detector import Detector, Inputs
-from .inputs import Item
+from .inputs import PARTIAL, Item
 from .run import Run
 
 _IMAGE_FIELDS = {
@@ -95,6 +96,8 @@ class ChunkWriter:
         folder = os.path.dirname(path) if frame is None else path
         row = {**item._asdict(), "folder": folder, "frame": frame}
         try:
+            if item.is_note:
+                return {**row, "status": PARTIAL, "reason": item.problem}
             if pending is None:
                 raise InputError(item.problem)
             inputs = pending.result()
@@ -107,13 +110,15 @@ class ChunkWriter:
         model = self._detector.model
         samples = model.sample(inputs)
         instances = model.conclude(samples)
-        record["image_hash"] = fingerprint(item.file_name)
+        record["image_hash"] = inputs["image_hash"]
         record["in_training"] = judgement = None
         if self._labels is not None:
             record["drive"] = self._labels.drive_of(item.image_id) or folder
         if self._labels is not None and self._labels.labelled:
             # Only a table with categories can be fitted on, and needs to say this.
-            record["in_training"] = model.trained_on and model.trained_on.holds(path)
+            record["in_training"] = model.trained_on and model.trained_on.holds(
+                path, inputs["image_hash"]
+            )
             judgement = self._judge.image(self._labels, record, instances.to("cpu"))[1]
             rows["missed"].append(missed_rows(record, self._names, judgement))
         rows["objects"].append(object_rows(record, instances, self._names, judgement))
@@ -123,7 +128,7 @@ class ChunkWriter:
             "status": "ok",
             "num_objects": len(instances),
             "folder": record["drive"],
-            "image_hash": record["image_hash"] and str(record["image_hash"]),
+            "image_hash": record["image_hash"],
             "embedding": samples.embed and samples.embed(),
         }
 
@@ -132,10 +137,8 @@ class ChunkWriter:
         if self._labels is None or not self._labels.labelled:
             return record
         stated = self._labels.records[self._labels.positions[item.image_id]]
-        require(
-            all(stated.get(key, value) == value for key, value in size.items()),
-            f"{item.file_name} is not of the size that its labels are for.",
-        )
+        if problem := size_problem(stated, (size["height"], size["width"])):
+            raise InputError(problem)
         return {**stated, **record}
 
 

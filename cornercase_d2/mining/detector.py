@@ -11,16 +11,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-import torch
-from detectron2.data import transforms
-from detectron2.data.detection_utils import convert_PIL_to_numpy
 from PIL import Image
 
 from .. import engine, provenance
+from ..data.mapper import prepare
+from ..engine.classes import with_recorded_names
 from ..errors import InputError, require
+from ..hashes import image_hash
 from ..modeling import Sampler
-from ..pixels import Reader, split_frame
+from ..reader import Reader, split_frame
 
 Inputs = dict[str, Any]
 
@@ -61,7 +60,7 @@ class Detector:
 
     def __init__(self, experiment: engine.Experiment) -> None:
         cfg, trainer, _ = experiment
-        self.cfg = cfg = cfg.clone()
+        self.cfg = cfg = with_recorded_names(cfg)
         cfg.merge_from_list(["CORNER_CASE.DECISION", "", "CORNER_CASE.SCORE", "detector"])
         if cfg.MODEL.META_ARCHITECTURE == "GeneralizedRCNN" and trainer is engine.Trainer:
             print("Sampling this stock model with MC-Dropout.", file=sys.stderr)
@@ -84,23 +83,21 @@ class Detector:
 
     def prepare(self, image: Image.Image) -> Inputs:
         """Detectron2's model input format."""
-        data = transforms.AugInput(convert_PIL_to_numpy(image, self._mapper.image_format))
-        try:
-            self._mapper.augmentations(data)
-        except ValueError as error:
-            raise InputError(f"Can't resize a {image.width}x{image.height} image.") from error
-        pixels = torch.from_numpy(np.ascontiguousarray(data.image.transpose(2, 0, 1)))
-        return {"image": pixels, "height": image.height, "width": image.width}
+        return prepare(self._mapper, image)[0]
 
     def read_ahead(self, names: Iterable[str]) -> Iterator[Future[Inputs]]:
-        """Each image's inputs, decoded in threads while the model works on those before it."""
-        read, workers = Reader(), max(self.cfg.DATALOADER.NUM_WORKERS, 1)
+        """Each image's inputs and hash, made in threads while the model works on earlier ones."""
+        read, workers = Reader(self.cfg.INPUT.BIT_DEPTH), max(self.cfg.DATALOADER.NUM_WORKERS, 1)
+
+        def load(name: str) -> Inputs:
+            return {**self.prepare(read(name)), "image_hash": image_hash(name)}
+
         waiting: deque[Future[Inputs]] = deque()
         # A video's frames come one after the other, so one thread reads them all.
         with ThreadPoolExecutor(workers) as stills, ThreadPoolExecutor(1) as frames:
             for name in names:
                 pool = stills if split_frame(name)[1] is None else frames
-                waiting.append(pool.submit(lambda name: self.prepare(read(name)), name))
+                waiting.append(pool.submit(load, name))
                 if len(waiting) > 2 * workers:
                     yield waiting.popleft()
             yield from waiting

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +16,18 @@ from detectron2.utils import comm
 
 from ..data.coco import locate
 from ..data.labels import Labels
-from ..engine.team import on_all
+from ..distributed import on_all
 from ..errors import InputError, require
 from ..files import read_lines
 from ..media import is_media, is_video
-from ..pixels import count_frames, frame_name, reading_order, split_frame
+from ..reader import frame_name, reading_order, split_frame
+from ..video import Video
 
 DEFAULT_EVERY = 10
+# The status of a video's own row, which says what its frames leave out.
+PARTIAL = "partial"
+# By `scan_key`: a video's number of frames, and what they leave out or why it has none.
+Scans = dict[str, tuple[int, str | None]]
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 
@@ -33,6 +38,7 @@ class Item(NamedTuple):
     file_name: str
     stamp: str
     problem: str | None = None
+    is_note: bool = False
 
 
 @dataclass
@@ -86,13 +92,14 @@ class Source:
         on_all(lambda: found.append(cls.of(given, skip)) if is_needed else None)
         return found[-1]
 
-    def items(self, every: int, frame_counts: dict[str, int]) -> list[Item]:
-        """In reading order. `frame_counts` remembers the length of each video, and is added to."""
+    def videos(self) -> list[str]:
+        return [file for file in self.files if is_video(file) and os.path.isfile(file)]
+
+    def items(self, every: int, scans: Scans) -> list[Item]:
+        """In reading order. A video that is not among the `scans` is decoded to count frames."""
 
         def look(files: list[str]) -> list[Item]:
-            return [
-                x for file in files for x in _items(file, self.files[file], every, frame_counts)
-            ]
+            return [x for file in files for x in _items(file, self.files[file], every, scans)]
 
         files = list(self.files)
         # Threads hide the latency of a network disk.
@@ -142,7 +149,7 @@ def _listed(path: Path) -> Iterable[str]:
                 yield file
 
 
-def _items(file: str, image_id: Any, every: int, frame_counts: dict[str, int]) -> list[Item]:
+def _items(file: str, image_id: Any, every: int, scans: Scans) -> list[Item]:
     if (shown := _printable(file)) != file:
         image_id = _printable(image_id) if isinstance(image_id, str) else image_id
         return [
@@ -155,14 +162,32 @@ def _items(file: str, image_id: Any, every: int, frame_counts: dict[str, int]) -
         stamp = f"{status.st_size}:{status.st_mtime_ns}"
         if frame is not None or not is_video(path):
             return [Item(image_id, file, stamp)]
-        key = f"{stamp}:{path}"
-        frame_counts[key] = frame_counts.get(key) or count_frames(path)
+        count, note = scans.get(scan_key(path)) or _scan(path)
     except OSError as error:
         return [Item(image_id, file, "", f"Can't read {path}: {error.strerror}.")]
     except InputError as error:
         return [Item(image_id, file, "", str(error))]
-    frames = range(0, frame_counts[key], every)
-    return [Item(frame_name(image_id, n), frame_name(path, n), stamp) for n in frames]
+    frames = [
+        Item(frame_name(image_id, n), frame_name(path, n), stamp) for n in range(0, count, every)
+    ]
+    return [Item(image_id, file, "", note, is_note=count > 0)] * bool(note) + frames
+
+
+def scan_key(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_size}:{status.st_mtime_ns}:{_printable(path)}"
+
+
+def scan_videos(paths: Sequence[str]) -> Scans:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        return dict(zip(map(scan_key, paths), pool.map(_scan, paths), strict=True))
+
+
+def _scan(path: str) -> tuple[int, str | None]:
+    try:
+        return Video(path).scan()
+    except InputError as error:
+        return 0, str(error)
 
 
 def _printable(name: str) -> str:

@@ -1,8 +1,6 @@
 """Join a run's chunks with what it had before, in an order that depends on the files alone."""
 
-import hashlib
 import heapq
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -13,9 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..pixels import reading_order, split_frame
+from ..classes import in_checked_order
+from ..data.labels import Labels
 from ..provenance import CLASS_NAMES
+from ..reader import reading_order, split_frame
 from ..table import (
+    common_schema,
+    conformed,
     names_at,
     positions_in,
     read_pieces,
@@ -24,7 +26,8 @@ from ..table import (
     write_table,
 )
 from .inputs import Item
-from .run import Run
+from .run import REPORT, SELECTED, Run
+from .selected import is_ours
 from .tracks import flag_tracks
 
 # The folder no longer has the file, or the list no longer names it. Its results are kept.
@@ -65,7 +68,7 @@ def as_listed(known: Known, items: Sequence[Item], is_folder: bool) -> Known:
     assert known.images is not None
     stamps, images = {item.file_name: item.stamp for item in items}, known.images
     # The frames of a video that can't be opened are not listed, but the video is.
-    broken = {item.file_name for item in items if item.problem}
+    broken = {item.file_name for item in items if item.problem and not item.is_note}
     statuses, reasons, kept = images["status"].to_pylist(), images["reason"].to_pylist(), []
     has_results = images["height"].is_valid().to_pylist()
     for row, name in enumerate(images["file_name"].to_pylist()):
@@ -84,19 +87,20 @@ def as_listed(known: Known, items: Sequence[Item], is_folder: bool) -> Known:
     return Known(images.filter(pa.array(kept)), known.origins[np.array(kept)], known.chunks)
 
 
-def join(run: Run, known: Known) -> None:
+def join(run: Run, known: Known, labels: Labels | None = None) -> None:
     """Write the run's tables, unless they are as they should be. It can be killed at any point."""
-    images, made_by, decision = known.images, run.provenance, run.decision()
+    images, made_by = known.images, run.provenance
     assert images is not None
-    judged_by = run.decision_file.read_bytes() if run.decision_file else b""
-    digest = hashlib.sha256(json.dumps(made_by).encode() + judged_by)
-    is_current = run.state.read().get("joined") == digest.hexdigest()
-    if not is_current or not pq.read_table(run.table("images")).equals(images):
+    if not run.is_joined or not pq.read_table(run.table("images")).equals(images):
+        decision = run.decision()
         run.state.update(joined=None)
-        for name in ("report.html", "selected.txt"):
+        for name in [REPORT, SELECTED] if is_ours(run) else [REPORT]:
             (run.folder / name).unlink(missing_ok=True)
         gaps: list[pa.Table] = []
         objects = _merged(run, known, "objects")
+        if labels is not None and not labels.order_is_certain:
+            cure = f"{labels.order_cure} Then mine into another --output."
+            objects = in_checked_order(objects, labels.source, cure)
         if images["frame"].null_count < len(images):
             objects = flag_tracks(objects, images, gaps)
         write_pieces(
@@ -107,7 +111,7 @@ def join(run: Run, known: Known) -> None:
         if any(run.table("missed", chunk).exists() for chunk in [None, *known.chunks]):
             write_pieces(run.table("missed"), _merged(run, known, "missed"), made_by)
         write_table(run.table("images"), images, made_by)
-        run.state.update(joined=digest.hexdigest())
+        run.state.update(joined=run.digest)
     run.remove_chunks()
 
 
@@ -123,12 +127,15 @@ def _merged(run: Run, known: Known, name: str) -> Iterator[pa.Table]:
         for piece in read_pieces(path, rows=_ROWS_PER_GROUP):
             rows = positions_in(piece["file_name"], positions)
             kept = (rows >= 0) & (known.origins[rows] == origin)
-            piece = _named(piece, names) if unnamed else piece
+            piece = conformed(_named(piece, names) if unnamed else piece, schema)
             yield piece.filter(pa.array(kept, pa.bool_())), rows[kept]
 
     # A chunk is opened only when its turn comes.
     origins, firsts = np.unique(known.origins, return_index=True)
     paths = {n: run.table(name, known.chunks[n]) for n in origins[np.argsort(firsts)] if n >= 0}
+    # An earlier release's rows have fewer columns.
+    stored = [*paths.values(), run.table(name)]
+    schema = common_schema(pq.read_schema(path) for path in stored if path.exists())
     new = (
         (firsts[origins.searchsorted(origin)], *piece)
         for origin, path in paths.items()
@@ -150,7 +157,7 @@ def _in_order(
     count, limit = 0, _ROWS_PER_GROUP
     for bound, piece, rows in chain(pieces, [(-1, None, np.zeros(0))]):
         if piece is None or count >= limit:
-            table = pa.concat_tables([one for one, _ in held], promote_options="default")
+            table = pa.concat_tables([one for one, _ in held])
             places = np.concatenate([one for _, one in held])
             order = np.argsort(places, kind="stable")
             cut = len(order) if piece is None else places[order].searchsorted(file_starts[bound])

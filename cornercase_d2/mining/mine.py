@@ -1,7 +1,9 @@
 """Bring a run's tables up to date with its input, on all ranks."""
 
+from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +12,17 @@ import pyarrow.compute as pc
 from detectron2.utils import comm
 
 from .. import provenance
-from ..data.class_names import of_config
+from ..classes import same_classes
+from ..data.class_names import ModelClasses, of_datasets
 from ..decision import DecisionFunction
-from ..engine.team import deal, on_all, on_first
+from ..distributed import deal, on_all, on_first
 from ..errors import require
 from ..evaluation.judging import Judge
 from .chunks import Chunk, ChunkWriter, plan
 from .detector import Detector, Recipe
-from .inputs import DEFAULT_EVERY, Item, Source
+from .inputs import DEFAULT_EVERY, PARTIAL, Item, Source, scan_key, scan_videos
 from .joining import as_listed, join, known_images
+from .moving import find_move, follow
 from .run import Run
 
 _FAILURE_SHARE, _FAILURE_COUNT = 0.01, 20
@@ -58,23 +62,41 @@ def mine(
     anything is written, and may refuse them.
     """
     items: list[Item] = []
+    videos: list[list[str]] = []
     shares: list[list[Chunk]] = []
+    ranks, classes = (
+        comm.get_world_size(),
+        on_first(lambda: _classes(run, source, detector, options)),
+    )
+    if source.labels is not None and source.labels.labelled:
+        source.labels.require_exhaustive()
+        source = replace(source, labels=classes.align(source.labels))
 
-    def prepare() -> None:
-        identity, names = _identify(run, source, detector, options)
-        check_names(names)
-        start = run.begin(identity, recipe, names)
+    def begin() -> int:
+        identity = _identify(source, detector, options, classes.names)
+        check_names(classes.names)
+        if move := find_move(run, source):
+            run.require_origin(identity["provenance"])
+            follow(run, source, *move)
+        start = run.begin(identity, recipe, classes.names)
         if options.decision is not None:
             run.keep_decision(options.decision, options.replace_decision)
-        frame_counts = run.state.read().get("frame_counts", {})
-        items.extend(map(source.with_record, source.items(options.every, frame_counts)))
-        run.state.update(frame_counts=frame_counts)
-        chunks, ranks = plan(items, known_images(run).stamps(), start), comm.get_world_size()
+        scans = run.state.read().get("videos", {})
+        new = [path for path in source.videos() if scan_key(path) not in scans]
+        videos.extend(new[rank::ranks] for rank in range(ranks))
+        return start
+
+    def divide() -> None:
+        scans = run.state.read().get("videos", {}) | dict(ChainMap(*scanned))
+        # One that has no frame is tried again at the next start.
+        run.state.update(videos={key: scan for key, scan in scans.items() if scan[0]})
+        items.extend(map(source.with_record, source.items(options.every, scans)))
+        chunks = plan(items, known_images(run).stamps(), start)
         # A rank's chunks are neighbours, so that it decodes few videos.
         cuts = [len(chunks) * rank // ranks for rank in range(ranks + 1)]
         shares.extend(chunks[cuts[rank] : cuts[rank + 1]] for rank in range(ranks))
 
-    def work() -> int:
+    def work(own: list[Chunk]) -> int:
         require(run.state.read(), f"All ranks must see {run.folder}; use a shared disk.")
         run.use(detector)
         return ChunkWriter(run, detector, source.labels).write(own)
@@ -82,48 +104,61 @@ def mine(
     def finish() -> None:
         known = as_listed(known_images(run), items, source.is_folder)
         _require_few_failures(known.images, options.max_failures)
-        join(run, known)
+        join(run, known, source.labels)
 
-    on_first(prepare)
-    own = deal(shares)
-    mined = sum(on_all(work))
+    start = on_first(begin)
+    scanned = on_all(partial(scan_videos, deal(videos)))
+    on_first(divide)
+    mined = sum(on_all(partial(work, deal(shares))))
     on_first(finish)
     return mined
 
 
-def _identify(
-    run: Run, source: Source, detector: Detector, options: Options
-) -> tuple[dict[str, Any], list[str] | None]:
-    """What must be the same at every start, and the class names."""
-    require(options.every >= 1, f"--every must be at least 1, not {options.every}.")
-    made_by, labels, count = detector.model.provenance(), source.labels, detector.model.num_classes
-    decision = DecisionFunction.load(options.decision) if options.decision else None
-    listed = labels.class_names if labels else None
-    if labels is not None and labels.labelled:
-        labels.require_classes(count)
-        made_by |= Judge.from_config(detector.cfg).provenance()
-        require(
-            not options.class_names or listed in (None, options.class_names),
-            f"--classes differs from the classes of {labels.source}.",
-        )
-    given = options.class_names
+def _classes(run: Run, source: Source, detector: Detector, options: Options) -> ModelClasses:
+    """By the best witness: the user, the checkpoint, and so on down to the config's test set."""
+    cfg, count, given = detector.cfg, detector.model.num_classes, options.class_names
     require(
         given is None or len(given) == count,
         f"--classes names {len(given or ())} classes, and the model has {count}.",
     )
-    fitted = decision.provenance.get(provenance.CLASS_NAMES) if decision else None
-    known = [given, listed, fitted, run.state.read().get("class_names")]
-    names = next((x for x in known if x and len(x) == count), None)
-    names = names or of_config(detector.cfg, count)
-    if decision is not None and not options.force:
-        named = {provenance.CLASS_NAMES: list(names)} if names else {}
-        provenance.require_match(decision.provenance, made_by | named, "--force")
-    identity = {"input": source.name, "--every": options.every, "provenance": made_by}
-    return identity, names and list(names)
+    stated = cfg.CORNER_CASE.CLASS_NAMES
+    if given:
+        # A list can rename the classes. It can't change an order that is known.
+        known = stated or of_datasets(cfg.DATASETS.TRAIN, count) or []
+        stated = known if same_classes(given, known) else given
+    if stated:
+        return ModelClasses(count, stated)
+    fitted = DecisionFunction.load(options.decision).provenance if options.decision else {}
+    witnesses: list[Callable[[], Any]] = [
+        lambda: run.state.read().get("class_names"),
+        lambda: of_datasets(cfg.DATASETS.TRAIN, count),
+        lambda: fitted.get(provenance.CLASS_NAMES),
+        lambda: source.labels and source.labels.class_names,
+        lambda: of_datasets(cfg.DATASETS.TEST, count),
+    ]
+    names = next((x for x in (witness() for witness in witnesses) if x and len(x) == count), ())
+    return ModelClasses(count, likely=names)
+
+
+def _identify(
+    source: Source, detector: Detector, options: Options, names: list[str] | None
+) -> dict[str, Any]:
+    """What must be the same at every start."""
+    require(options.every >= 1, f"--every must be at least 1, not {options.every}.")
+    made_by = detector.model.provenance()
+    if source.labels is not None and source.labels.labelled:
+        made_by |= Judge.from_config(detector.cfg).provenance()
+    if options.decision is not None and not options.force:
+        named = {provenance.CLASS_NAMES: names} if names else {}
+        fitted = DecisionFunction.load(options.decision).provenance
+        provenance.require_match(fitted, made_by | named, "--force")
+    return {"input": source.name, "--every": options.every, "provenance": made_by}
 
 
 def failures(images: pa.Table) -> pa.Table:
-    return images.filter(images["reason"].is_valid())
+    return images.filter(
+        pc.and_(images["reason"].is_valid(), pc.not_equal(images["status"], PARTIAL))
+    )
 
 
 def _require_few_failures(images: pa.Table, limit: int | None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,18 +15,15 @@ import pyarrow as pa
 from ..decision import DecisionFunction
 from ..errors import require
 from ..files import remove_leftovers, replacing
-from ..provenance import CLASS_NAMES, Provenance
+from ..provenance import CLASS_NAMES, Provenance, bit_depth_of, differences
 from ..state import StateFile
 from ..table import write_table
 from .detector import Detector, Recipe
 
 # In the order in which they are written. The images come last and so mark the rest as whole.
 TABLES = ("objects", "missed", "images")
-_RESULTS = (
-    *(f"{name}.parquet" for name in (*TABLES, "gaps", "labelled")),
-    "selected.txt",
-    "report.html",
-)
+SELECTED, REPORT = "selected.txt", "report.html"
+_RESULTS = (*(f"{name}.parquet" for name in (*TABLES, "gaps", "labelled")), SELECTED, REPORT)
 # A copy, under a name that no user gives to the original.
 _DECISION = "decision_used.json"
 
@@ -41,10 +40,20 @@ class Run:
         run = cls(folder)
         require(run.state.path.is_file(), f"{folder} is not the output of `cornercase mine`.")
         require(
-            run.state.read().get("joined") and not run.chunks(),
+            run.is_joined and not run.chunks() and not run.state.read().get("moving"),
             f"The run in {folder} is not finished. Start the same `cornercase mine` again.",
         )
         return run
+
+    @property
+    def digest(self) -> str:
+        """Of all that the joined tables depend on beyond their images."""
+        judged_by = self.decision_file.read_bytes() if self.decision_file else b""
+        return hashlib.sha256(json.dumps(self.provenance).encode() + judged_by).hexdigest()
+
+    @property
+    def is_joined(self) -> bool:
+        return self.state.read().get("joined") == self.digest
 
     def begin(self, identity: dict[str, Any], recipe: Recipe, class_names: list[str] | None) -> int:
         """Start or continue a run, and return how often it was started before."""
@@ -53,6 +62,7 @@ class Run:
             for name in (_DECISION, self.state.path.name):
                 (self.folder / name).unlink(missing_ok=True)
         state = self.state.claim(identity, _RESULTS)
+        self.require_origin(identity["provenance"])
         names = state.get("class_names") or class_names
         require(
             class_names in (names, None),
@@ -67,8 +77,18 @@ class Run:
     @property
     def provenance(self) -> Provenance:
         state = self.state.read()
-        names = {CLASS_NAMES: state["class_names"]} if state["class_names"] else {}
+        names = {CLASS_NAMES: state["class_names"]} if state.get("class_names") else {}
         return {**state["identity"]["provenance"], **names}
+
+    @property
+    def bit_depth(self) -> int:
+        return bit_depth_of(self.provenance)
+
+    def require_origin(self, made_by: Provenance) -> None:
+        reasons = "; ".join(differences(self.provenance, made_by, seed_matters=True)[:4])
+        require(
+            not reasons, f"{self.folder} holds another run: {reasons}. Choose another --output."
+        )
 
     def recipe(self, opts: Sequence[str] = ()) -> Recipe:
         return Recipe(**self.state.read()["recipe"]).with_opts(opts)
@@ -106,6 +126,13 @@ class Run:
         if chunk is None:
             return self.folder / f"{name}.parquet"
         return self._chunks / f"{chunk}.{name}.parquet"
+
+    def stored_tables(self) -> list[Path]:
+        """Those that hold mined images, joined or not."""
+        paths = [
+            self.table(x, chunk) for chunk in (None, *self.chunks()) for x in (*TABLES, "gaps")
+        ]
+        return [path for path in paths if path.exists()]
 
     def chunks(self) -> list[str]:
         """The whole ones that are not joined yet, oldest first."""

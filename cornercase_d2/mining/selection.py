@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,15 @@ from ..errors import require
 from ..provenance import CLASS_NAMES
 from ..table import distinct_texts, positions_in, read_pieces, read_provenance
 from .greedy import choose
-from .values import GAP_VALUE, VALUE_COLUMNS, Relevance, has_verdicts, is_flagged, object_values
+from .values import (
+    GAP_VALUE,
+    VALUE_COLUMNS,
+    Relevance,
+    case_chances,
+    has_verdicts,
+    is_flagged,
+    object_values,
+)
 
 DEFAULT_SHARE = 0.1
 
@@ -65,10 +73,9 @@ class Rule:
 
 
 class Excluded(NamedTuple):
-    """Images that are labelled already: by name, by content, and by their looks."""
+    """Images that are labelled already: by the names of their copies, and by their looks."""
 
     file_names: frozenset[str] = frozenset()
-    hashes: frozenset[str] = frozenset()
     vectors: np.ndarray = np.zeros((0, EMBEDDING_SIZE), np.float32)
 
 
@@ -82,6 +89,7 @@ class _Sums(NamedTuple):
     values: csr_matrix  # (images, classes)
     flagged: np.ndarray  # the predicted corner cases of each image
     real: np.ndarray  # its expected number of objects
+    cases: np.ndarray  # and of corner cases; NaN without calibrated probabilities
     with_verdicts: bool
 
 
@@ -94,7 +102,6 @@ def select(folder: Path, rule: Rule, excluded: Excluded | None = None) -> Select
     sums = _sum_objects(folder, names, rule.relevance)
     rule.check(sums.with_verdicts, read_provenance(folder / "images.parquet").get(CLASS_NAMES))
     eligible = ~_among(images["file_name"], excluded.file_names)
-    eligible &= ~_among(images["image_hash"], excluded.hashes)
     notes = []
     if len(excluded.file_names):
         notes.append(
@@ -144,11 +151,11 @@ def _among(column: pa.ChunkedArray, texts: frozenset[str]) -> np.ndarray:
 
 def _sum_objects(folder: Path, file_names: list[str], relevance: Relevance) -> _Sums:
     positions, count = {name: row for row, name in enumerate(file_names)}, len(file_names)
-    flagged, real, with_verdicts = np.zeros(count), np.zeros(count), False
+    (flagged, real, cases), with_verdicts = np.zeros((3, count)), False
     classes: dict[str, int] = {}
     parts = []
 
-    def add(piece: pa.Table, values: np.ndarray, chances: np.ndarray, counts: np.ndarray) -> None:
+    def add(piece: pa.Table, values: np.ndarray, chances: np.ndarray, counts: np.ndarray) -> Any:
         rows = positions_in(piece["file_name"], positions)
         names, codes = distinct_texts(piece["class_name"])
         columns = np.array([classes.setdefault(x, len(classes)) for x in names], np.int64)[codes]
@@ -158,11 +165,13 @@ def _sum_objects(folder: Path, file_names: list[str], relevance: Relevance) -> _
         parts.append(part)
         np.add.at(real, rows[kept], chances[kept])
         np.add.at(flagged, rows[kept], counts[kept].astype(np.float64))
+        return rows
 
     for piece in read_pieces(folder / "objects.parquet", VALUE_COLUMNS):
         (values, chances), weights = object_values(piece), relevance.weights(piece)
-        add(piece, values * weights, chances, is_flagged(piece) & (weights > 0))
+        rows = add(piece, values * weights, chances, is_flagged(piece) & (weights > 0))
         with_verdicts = has_verdicts(piece)
+        np.add.at(cases, rows[rows >= 0], case_chances(piece)[rows >= 0])
     if (folder / "gaps.parquet").exists():
         for piece in read_pieces(folder / "gaps.parquet"):
             weights = relevance.weights(piece)
@@ -171,7 +180,7 @@ def _sum_objects(folder: Path, file_names: list[str], relevance: Relevance) -> _
         np.concatenate([getattr(x, k) for x in parts]) for k in ("data", "row", "col")
     )
     matrix = csr_matrix((data, (rows, columns)), (count, len(classes) + 1))
-    return _Sums(matrix, flagged, real, with_verdicts)
+    return _Sums(matrix, flagged, real, cases, with_verdicts)
 
 
 def _describe(rule: Rule, budget: int | None, at_least: int | None, chosen: int, total: int) -> str:
@@ -185,8 +194,8 @@ def _describe(rule: Rule, budget: int | None, at_least: int | None, chosen: int,
 
 def _findings(chosen: list[int], sums: _Sums, blind: np.ndarray) -> list[str]:
     notes = []
-    if sums.with_verdicts:
-        notes.append(f"They hold {sums.flagged[chosen].sum():.0f} predicted corner cases.")
+    if sums.with_verdicts and np.isfinite(sums.cases).all():
+        notes.append(f"They hold an estimated {sums.cases[chosen].sum():.0f} corner cases.")
     if blind.any():
         notes.append(
             f"The model found nothing in {blind.sum()} images; {blind[chosen].sum()} are selected."

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from ..categories import CORNER_CASES, FP
 from ..errors import require
-from ..table import PROBABILITY_COLUMNS, category_indices, distinct_texts, numbers
+from ..table import PROBABILITY_COLUMNS, UNCALIBRATED, category_indices, distinct_texts, numbers
 from .tracks import FLAGS
 
 VALUE_COLUMNS = (
     *("file_name", "class_name", "score", "relative_size", "box_iou_mean", "stronger_iou"),
-    *("predicted", *PROBABILITY_COLUMNS, *FLAGS),
+    *("predicted", *PROBABILITY_COLUMNS, UNCALIBRATED, *FLAGS),
 )
 # A track's flag is a sign of an error, and a gap in one is nearly proof.
 FLAG_VALUE, GAP_VALUE = 0.25, 1.0
@@ -52,6 +52,13 @@ def has_verdicts(objects: pa.Table) -> bool:
 def is_flagged(objects: pa.Table) -> np.ndarray:
     """Whether each object's verdict is one of the three corner cases."""
     return np.isin(category_indices(objects, "predicted"), CORNER_CASES)
+
+
+def case_chances(objects: pa.Table) -> np.ndarray:
+    """Each object's calibrated probability of being a corner case; NaN if there is none."""
+    if not has_verdicts(objects) or UNCALIBRATED in objects.column_names:
+        return np.full(len(objects), np.nan)
+    return numbers(objects, [PROBABILITY_COLUMNS[n] for n in CORNER_CASES]).sum(1)
 
 
 def object_values(objects: pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -14,13 +14,15 @@ from detectron2.config import CfgNode, configurable
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.registry import Registry
 
+from ..boxes import sizes
 from ..candidates import measure_support
 from ..clustering import CLUSTERING_REGISTRY, consensus
 from ..config import DEFAULTS
-from ..criteria import Groups, MaskMeasures, compute_criteria, measure_masks
+from ..criteria import Groups, compute_criteria, measure_masks
 from ..errors import InputError, require
 from ..pasting import paste_bands, window_around
 from ..samples import Samples
+from ..small_masks import GRID_SIDE, grid_points, padded_ious
 
 POSTPROCESSOR_REGISTRY = Registry("POSTPROCESSOR")
 
@@ -101,10 +103,12 @@ class ClusterPostprocessor:
         )
         measures = None
         if samples.predict_masks is not None:
-            chosen, masks = self.masks(samples, clusters)
-            instances.pred_masks, measures = _paste_and_measure(samples, chosen, masks)
+            measures = _paste_and_measure(instances, samples, *self.masks(samples, clusters))
         criteria = compute_criteria(boxes, probs, groups, measures)
-        instances.criteria = torch.from_numpy(criteria).float()
+        instances.criteria = torch.from_numpy(criteria.values).float()
+        instances.box_ious = torch.from_numpy(padded_ious(criteria.box_ious))
+        if criteria.mask_ious is not None:
+            instances.mask_ious = torch.from_numpy(padded_ious(criteria.mask_ious))
         if samples.candidates is not None:
             support = measure_support(mean_boxes.astype(np.float32), classes, samples.candidates)
             instances.support = torch.from_numpy(support).float()
@@ -132,19 +136,27 @@ def _spread(members: np.ndarray, limit: int) -> np.ndarray:
 
 
 def _paste_and_measure(
-    samples: Samples, clusters: list[np.ndarray], masks: torch.Tensor
-) -> tuple[torch.Tensor, list[MaskMeasures]]:
-    """The (C, H, W) mean masks, and each cluster's measures."""
+    instances: Instances, samples: Samples, clusters: list[np.ndarray], masks: torch.Tensor
+) -> list[torch.Tensor]:
+    """Give `instances` their (C, H, W) mean masks and small masks. Return each one's measures."""
     counts = [len(members) for members in clusters]
     boxes = torch.as_tensor(samples.boxes[_join(clusters)]).to(masks.device, torch.float32)
+    windows = [window_around(samples.boxes[members], samples.image_size) for members in clusters]
+    corners = np.array([[x.start, y.start, x.stop, y.stop] for y, x in windows], np.int64)
+    corners = corners.reshape(-1, 4)
+    points = torch.from_numpy(grid_points(sizes(corners)[..., None])).to(masks.device)
     mean_masks = masks.new_zeros((len(clusters), *samples.image_size), dtype=torch.bool)
-    parts = zip(clusters, masks.float().split(counts), boxes.split(counts), strict=False)
+    shares = masks.new_zeros((len(clusters), GRID_SIDE, GRID_SIDE), dtype=torch.float32)
+    parts = zip(windows, masks.float().split(counts), boxes.split(counts), strict=False)
     measures = []
     # Half precision can't count pixels.
     with torch.autocast(masks.device.type, enabled=False):
-        for index, (members, own_masks, own_boxes) in enumerate(parts):
-            rows, columns = window_around(samples.boxes[members], samples.image_size)
+        for index, ((rows, columns), own_masks, own_boxes) in enumerate(parts):
             bands = paste_bands(own_masks, own_boxes, (rows, columns))
-            measures.append(measure_masks(bands, origin=(columns.start, rows.start)))
-            mean_masks[index, rows, columns] = measures[-1].mean_mask
-    return mean_masks, measures
+            table, votes = measure_masks(bands, origin=(columns.start, rows.start))
+            measures.append(table)
+            mean_masks[index, rows, columns] = votes > len(own_masks) // 2
+            shares[index] = votes[points[index, 1, :, None], points[index, 0]] / len(own_masks)
+    instances.pred_masks, instances.mask_shares = mean_masks, shares
+    instances.mask_windows = torch.from_numpy(corners)
+    return measures

@@ -39,7 +39,6 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
         """Takes the arguments of `Sampler` and of `GeneralizedRCNN`."""
         super().__init__(**kwargs)
         check_roi_heads(self.roi_heads)
-        self.num_classes = self.roi_heads.num_classes
 
     def build_dropout(self, image: torch.Tensor) -> ImageDropout:
         return ImageDropout(0, 0, image)
@@ -64,6 +63,7 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
         features = Features(self.backbone(images.tensor))
         dropout = self.build_dropout(inputs["image"])
         passes, plain = self.detect(inputs, images, features, dropout)
+        self.require_finite(min(features.values(), key=torch.numel), plain.probs)
 
         found = Detections.cat(passes)
         repetitions = torch.repeat_interleave(torch.tensor([len(one.boxes) for one in passes]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -13,6 +14,7 @@ from torch import nn
 from .. import provenance
 from ..boxes import as_array
 from ..config import DEFAULTS, with_defaults
+from ..data.class_names import ModelClasses
 from ..decision import DecisionFunction
 from ..errors import require
 from ..features import object_features
@@ -49,6 +51,7 @@ class Sampler(nn.Module):
         score: str = _DEFAULTS["SCORE"],
         settings: Mapping[str, Any] | None = None,
         trained_on: TrainingImages | None = None,
+        classes: ModelClasses | None = None,
         **kwargs: Any,
     ) -> None:
         """
@@ -60,6 +63,7 @@ class Sampler(nn.Module):
             score: "detector", or "p_tp" for the decision function's probability of a TP.
             settings: more to record in the provenance, such as the input size.
             trained_on: lets the evaluator mark the images that no decision may be fitted on.
+            classes: lets the evaluator match the labels' classes by name.
             kwargs: those of the detector class.
         """
         super().__init__(**kwargs)
@@ -78,6 +82,8 @@ class Sampler(nn.Module):
         self.score = score
         self.settings = dict(settings or {})
         self.trained_on = trained_on
+        self.num_classes = getattr(self, "roi_heads", self).num_classes
+        self.classes = replace(classes or ModelClasses(), count=self.num_classes)
         self._weights_hash: str | None = None
 
     @classmethod
@@ -91,8 +97,9 @@ class Sampler(nn.Module):
             "decision": DecisionFunction.load(node.DECISION) if node.DECISION else None,
             "force_decision": node.FORCE_DECISION,
             "score": node.SCORE,
-            "settings": provenance.from_config(cfg, cls.recorded_keys),
-            "trained_on": earlier.with_datasets(cfg.DATASETS.TRAIN),
+            "settings": provenance.from_config(cfg, cls.recorded_keys) | provenance.of_depth(cfg),
+            "trained_on": earlier | TrainingImages(cfg.DATASETS.TRAIN),
+            "classes": ModelClasses.of(cfg, None),
             **super().from_config(cfg),  # type: ignore[misc]
         }
 
@@ -103,20 +110,25 @@ class Sampler(nn.Module):
     def require_eval(self) -> None:
         require(not self.training, "Call eval() on the model before sampling.")
 
+    def require_finite(self, *outputs: torch.Tensor) -> None:
+        """Later steps drop what is not finite, so a broken model would seem to find nothing."""
+        require(
+            torch.stack([x.sum(dtype=torch.float32) for x in outputs]).isfinite().all(),
+            "The model computes NaN or infinity. Check its weights, MODEL.PIXEL_STD and precision.",
+        )
+
     def set_trained_on(self, images: TrainingImages) -> None:
         self.trained_on = images
 
     def history(self) -> dict[str, Any]:
         """What the evaluator is told of the predictions' origin."""
         made_by = self.provenance()
-        if self.decision is None:
-            return {"provenance": made_by, "trained_on": self.trained_on}
-        if not self.force_decision:
+        if self.decision is not None and not self.force_decision:
             provenance.require_match(self.decision.provenance, made_by, provenance.FORCE_KEY)
-            # The model does not know its class names. The evaluator does, and checks these.
+            # The evaluator checks the class names among these.
             made_by = {**self.decision.provenance, **made_by}
-        fitted_on = self.decision.images
-        return {"provenance": made_by, "trained_on": self.trained_on, "fitted_on": fitted_on}
+        own = {"trained_on": self.trained_on, "classes": self.classes, "decision": self.decision}
+        return {"provenance": made_by, **own}
 
     def conclude(self, samples: Samples) -> Instances:
         """One prediction per object, with the verdict if there is a decision function."""
@@ -137,6 +149,7 @@ class Sampler(nn.Module):
 
     def provenance(self) -> provenance.Provenance:
         if self._weights_hash is None:
+            provenance.require_finite(self, "The model")
             self._weights_hash = provenance.hash_weights(self)
         return {
             provenance.WEIGHTS: self._weights_hash,

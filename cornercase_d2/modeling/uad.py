@@ -61,6 +61,7 @@ class SamplingUAD(Sampler, UAD):
         outputs = network.head([features[name] for name in network.in_features])
         grid, distribution = Grid.of(outputs, self.strides), self.criterion.distribution
         flat = {name: x[0] for name, x in flatten(outputs).items()}
+        self.require_finite(*flat.values())
         # A location is one candidate, however many classes it passes under.
         rows = self.decoder.candidates(flat, grid)[0].unique()
         own = {name: x[rows] for name, x in flat.items()}

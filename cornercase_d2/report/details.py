@@ -1,59 +1,24 @@
-"""What a table does not keep of an object, made again by the model: masks and densities.
+"""A card's masks and densities, from what its row stores."""
 
-Shape letters:
-    M: a cluster's masks    h, w: the size of its crop
-"""
-
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import torch
 from PIL import Image
 
-from ..boxes import as_array, iou
-from ..criteria import Groups, measure_masks
+from ..criteria import Groups
 from ..criteria.densities import iou_densities
-from ..criteria.masks import mask_ious
-from ..mining.detector import Detector
-from ..mining.recall import find_again
-from ..modeling import ClusterPostprocessor
-from ..pasting import paste_bands, window_around
+from ..small_masks import shares_in
 from .rendering import data_url
 
-Details = dict[str, Any]
 _MASK_SIDE = 96
 
 
-def make_details(
-    detector: Detector, image: Image.Image, objects: pa.Table, crops: np.ndarray
-) -> list[Details]:
-    """For each row of one image, whose crop is an XYXY box. Empty for one that is not found."""
-    samples, step = detector.model.sample(detector.prepare(image)), detector.model.postprocessor
-    step = step if isinstance(step, ClusterPostprocessor) else ClusterPostprocessor()
-    clusters = step.clusters(samples)[0]
-    if not clusters:
-        return [{} for _ in crops]
-    draws = [samples.draws(members) for members in clusters]
-    boxes, probs = (np.stack([one[n].mean(0) for one in draws]) for n in (0, 1))
-    if samples.predict_masks is not None:
-        chosen, all_masks = step.masks(samples, clusters)
-        masks = all_masks.float().cpu().split([len(members) for members in chosen])
-
-    results = []
-    for index, crop in zip(find_again(objects, boxes, probs).tolist(), crops, strict=True):
-        details: Details = {}
-        if index >= 0:
-            details["box_density"] = _density(iou(draws[index][0], boxes[index]))
-        if index >= 0 and samples.predict_masks is not None:
-            own = samples.boxes[chosen[index]]
-            window = window_around(own, samples.image_size)
-            measures = measure_masks(paste_bands(masks[index], torch.from_numpy(own), window))
-            table = as_array(measures.table)
-            details["mask_density"] = _density(mask_ious(table[:-1], table[-1]))
-            details |= _mask_pictures(masks[index], own, crop)
-        results.append(details)
-    return results
+def details_of(row: Mapping[str, Any], crop: np.ndarray) -> dict[str, Any]:
+    """`crop` is the XYXY part of the image that the card shows."""
+    ious = {kind: row.get(f"{kind}_ious") for kind in ("box", "mask")}
+    densities = {f"{kind}_density": _density(np.array(x)) for kind, x in ious.items() if x}
+    return densities | (_mask_pictures(row["mask"], crop) if row.get("mask") else {})
 
 
 def _density(ious: np.ndarray) -> list[int]:
@@ -61,15 +26,13 @@ def _density(ious: np.ndarray) -> list[int]:
     return (1000 * iou_densities(ious, Groups([len(ious)]))[0]).round().astype(int).tolist()
 
 
-def _mask_pictures(masks: torch.Tensor, boxes: np.ndarray, crop: np.ndarray) -> Details:
-    scale = _MASK_SIDE / max(crop[2:] - crop[:2])
-    width, height = np.maximum(((crop[2:] - crop[:2]) * scale).round().astype(int), 1).tolist()
-    placed = torch.from_numpy((boxes - np.tile(crop[:2], 2)) * scale).float()
-    bands = paste_bands(masks, placed, (slice(0, height), slice(0, width)))
-    mean = torch.cat([band.mean(0) for band in bands]).numpy()
-    # The deviation of zeros and ones is at most a half.
-    planes = {"mask_mean": mean, "mask_spread": 2 * np.sqrt(mean * (1 - mean))}
+def _mask_pictures(small: bytes, crop: np.ndarray) -> dict[str, Any]:
+    sides = crop[2:] - crop[:2]
+    width, height = np.maximum((sides * _MASK_SIDE / sides.max()).round().astype(int), 1).tolist()
+    mean = shares_in(small, crop, (height, width)).clip(0, 1)
+    # The deviation of zeros and ones is at most a half. Scaling must not add to it at the edges.
+    spread = shares_in(small, crop, (height, width), lambda x: 2 * np.sqrt(x * (1 - x)))
     return {
         name: data_url(Image.fromarray((255 * plane).astype(np.uint8)), "png")
-        for name, plane in planes.items()
+        for name, plane in {"mask_mean": mean, "mask_spread": spread}.items()
     }

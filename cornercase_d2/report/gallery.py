@@ -12,14 +12,14 @@ from tqdm import tqdm
 from ..boxes import centers, sizes
 from ..criteria import CRITERIA
 from ..errors import InputError
-from ..mining.detector import Detector
-from ..mining.recall import is_unchanged
+from ..hashes import is_unchanged
+from ..mining.earlier_masks import EarlierMasks
 from ..mining.tracks import FLAGS
 from ..mining.values import GAP_VALUE, object_values
-from ..pixels import Reader, reading_order
-from ..provenance import CLASS_NAMES, Provenance
+from ..provenance import CLASS_NAMES, Provenance, bit_depth_of
+from ..reader import Reader, reading_order
 from ..table import CORNERS, INTERVAL_COLUMNS, boxes_of
-from .details import Details, make_details
+from .details import details_of
 from .overview import Overview
 from .reasons import EDGES, explain
 from .rendering import data_url
@@ -39,14 +39,12 @@ _ABSENT = {
 class Gallery:
     """
     Attributes:
-        details: by `_key`. Those of an earlier report serve where there is no `detector`.
         unread: why an image's cards have no picture.
     """
 
     overview: Overview
     made_by: Provenance
-    detector: Detector | None
-    details: dict[str, Details]
+    earlier: EarlierMasks
     unread: list[str] = field(default_factory=list)
 
     def cards(self, tables: dict[str, dict[str, pa.Table]], limit: int) -> list[Card]:
@@ -54,7 +52,7 @@ class Gallery:
 
         `tables` has the rows of each image for "object", and may have them for "gap" and "FN".
         """
-        read, cards, kept = Reader(), list[Card](), dict[str, Details]()
+        read, cards = Reader(bit_depth_of(self.made_by)), list[Card]()
         names = sorted(tables["object"], key=reading_order)
         for name in tqdm(names, "Report", unit="image", leave=False, disable=None):
             image: Image.Image | None
@@ -66,7 +64,7 @@ class Gallery:
             except InputError as error:
                 image = None
                 self.unread.append(str(error))
-            cards += self._object_cards(tables["object"][name], image, kept)
+            cards += self._object_cards(tables["object"][name], image)
             for kind in filter(tables.__contains__, _ABSENT):
                 for row, card in _framed(tables[kind][name], image):
                     value = GAP_VALUE * (kind == "gap")
@@ -74,21 +72,14 @@ class Gallery:
                     cards.append(
                         {**card, **own, "class": row["class_name"], "why": [_ABSENT[kind]]}
                     )
-        self.details = kept
         return sorted(cards, key=lambda card: -(card["value"] or 0))[:limit]
 
-    def _object_cards(
-        self, objects: pa.Table, image: Image.Image | None, kept: dict[str, Details]
-    ) -> Iterator[Card]:
-        pairs = list(_framed(objects, image))
-        keys = [_key(row) for row, _ in pairs]
-        if self.detector is not None and image is not None and set(keys) - self.details.keys():
-            crops = np.array([card["crop"] for _, card in pairs])
-            made = make_details(self.detector, image, objects, crops)
-            self.details |= zip(keys, made, strict=True)
-        kept |= {key: self.details[key] for key in keys if key in self.details}
-        for (row, card), key, value in zip(pairs, keys, object_values(objects)[0], strict=True):
-            yield {**card, **self._describe(row), "value": _rounded(value), **kept.get(key, {})}
+    def _object_cards(self, objects: pa.Table, image: Image.Image | None) -> Iterator[Card]:
+        objects = objects if image is None else self.earlier.add(objects, image)
+        values = object_values(objects)[0]
+        for (row, card), value in zip(_framed(objects, image), values, strict=True):
+            details = details_of(row, np.array(card["crop"]))
+            yield {**card, **self._describe(row), "value": _rounded(value), **details}
 
     def _describe(self, row: dict[str, Any]) -> Card:
         probs, ranks = (row.get("class_probs") or [0])[:-1], self.overview.ranks(row)
@@ -134,10 +125,6 @@ def _framed(table: pa.Table, image: Image.Image | None) -> Iterator[tuple[dict[s
             picture = image.resize(size.tolist(), box=tuple(crop), reducing_gap=2)
             card["picture"] = data_url(picture, "jpeg")
         yield row, card
-
-
-def _key(row: dict[str, Any]) -> str:
-    return repr([row.get(name) for name in ("file_name", "image_hash", *CORNERS, "score")])
 
 
 def _group(row: dict[str, Any], names: Sequence[str]) -> list[float | None] | None:

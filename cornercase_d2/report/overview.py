@@ -13,7 +13,15 @@ from ..criteria import CRITERIA
 from ..errors import require
 from ..mining.tracks import FLAGS
 from ..mining.values import VALUE_COLUMNS, object_values
-from ..table import category_indices, distinct_texts, feature_columns, numbers, read_pieces
+from ..table import (
+    PROBABILITY_COLUMNS,
+    UNCALIBRATED,
+    category_indices,
+    distinct_texts,
+    feature_columns,
+    numbers,
+    read_pieces,
+)
 
 _SAMPLE_ROWS = 20_000
 _CATEGORY_COLUMNS = ("predicted", "category")
@@ -23,7 +31,7 @@ class Overview:
     """
     Attributes:
         by_class: the number of objects of each class.
-        by_category: for "predicted" and "category", if the table has them, each class's counts.
+        by_category: each class's counts for "category", and their estimates for "predicted".
         flags: how many objects have each track flag.
         values: the summed value of each image, if asked for.
     """
@@ -31,6 +39,7 @@ class Overview:
     def __init__(self, path: Path, with_values: bool) -> None:
         self.by_class, self.flags = Counter[str](), Counter[str]()
         self.by_category: dict[str, dict[str, np.ndarray]] = {}
+        self.is_calibrated = True
         self.values: dict[str, float] = {}
         sample, keys = np.zeros((0, len(CRITERIA)), np.float32), np.zeros(0)
         rng = np.random.default_rng(0)
@@ -51,12 +60,13 @@ class Overview:
         names, codes = distinct_texts(piece["class_name"].cast(pa.string()).fill_null(""))
         self.by_class.update(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
         for column in set(_CATEGORY_COLUMNS) & set(piece.column_names):
-            categories, size = category_indices(piece, column), len(CATEGORIES)
-            cells = (codes * size + categories)[categories >= 0]
-            counts = np.bincount(cells, minlength=len(names) * size).reshape(-1, size)
+            shares = category_indices(piece, column)[:, None] == np.arange(len(CATEGORIES))
+            shares = numbers(piece, PROBABILITY_COLUMNS) if column == "predicted" else shares
+            counts = np.column_stack([np.bincount(codes, x, len(names)) for x in shares.T])
             totals = self.by_category.setdefault(column, {})
             for name, row in zip(names, counts, strict=True):
                 totals[name] = totals.get(name, 0) + row
+        self.is_calibrated &= UNCALIBRATED not in piece.column_names
         if FLAGS[0] in piece.column_names:
             sums = numbers(piece, FLAGS).sum(0).astype(int).tolist()
             self.flags.update(dict(zip(FLAGS, sums, strict=True)))
@@ -82,4 +92,5 @@ class Overview:
             [name, count, *totals.get(name, np.zeros(0)).tolist()]
             for name, count in sorted(self.by_class.items(), key=lambda x: (-x[1], x[0]))
         ]
-        return [["All classes", *map(sum, list(zip(*rows, strict=True))[1:])], *rows]
+        rows.insert(0, ["All classes", *map(sum, list(zip(*rows, strict=True))[1:])])
+        return [[name, *map(round, counts)] for name, *counts in rows]

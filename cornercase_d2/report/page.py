@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 
 from ..categories import CATEGORIES
 from ..criteria import CRITERIA
-from ..files import read_json, read_lines, write_json
-from ..mining.detector import Detector
-from ..mining.recall import rows_by_image
-from ..mining.run import Run
+from ..mining.earlier_masks import EarlierMasks
+from ..mining.inputs import PARTIAL
+from ..mining.lookup import rows_by_image
+from ..mining.run import SELECTED, Run
+from ..mining.selected import read_selected
 from ..table import distinct_texts, read_provenance, table_beside
-from .details import Details
 from .gallery import Gallery
 from .overview import Overview
 from .reasons import MEANINGS
@@ -30,40 +30,30 @@ _LISTED = 1000
 
 
 def write_run_report(
-    run: Run, output: Path, detector: Detector | None, images: int = GALLERY_IMAGES
+    run: Run, output: Path, earlier: EarlierMasks | None = None, images: int = GALLERY_IMAGES
 ) -> None:
-    """The masks that an earlier report made are used again."""
-    cache, selected = run.folder / ".details.json", run.folder / "selected.txt"
-    details = write_report(
-        run.table("objects"),
-        output,
-        detector,
-        images,
-        selected=read_lines(selected) if selected.exists() else [],
-        notes=run.state.read().get("notes", []),
-        details=read_json(cache) if cache.exists() else {},
-    )
-    write_json(cache, details)
+    selected = read_selected(run, strict=False) if (run.folder / SELECTED).exists() else []
+    notes = run.state.read().get("notes", [])
+    write_report(run.table("objects"), output, earlier, images, selected=selected, notes=notes)
 
 
 def write_report(
     table: Path,
     output: Path,
-    detector: Detector | None = None,
+    earlier: EarlierMasks | None = None,
     images: int = GALLERY_IMAGES,
     *,
     selected: Sequence[str] = (),
     notes: Sequence[str] = (),
-    details: dict[str, Details] | None = None,
-) -> dict[str, Details]:
-    """Show the first `images` of `selected`, or else the most valuable. Return their details."""
+) -> None:
+    """Show the first `images` of `selected`, or else the most valuable."""
     made_by, overview = read_provenance(table), Overview(table, with_values=not selected)
     shown = list(dict.fromkeys(selected))[:images]
     shown = shown or heapq.nlargest(images, overview.values, key=overview.values.__getitem__)
     beside = {name: table_beside(table, name) for name in ("images", "gaps", "missed")}
     paths = {"object": table, "gap": beside["gaps"], "FN": beside["missed"]}
     rows = {kind: rows_by_image(path, shown) for kind, path in paths.items() if path}
-    gallery = Gallery(overview, made_by, detector, details or {})
+    gallery = Gallery(overview, made_by, earlier or EarlierMasks())
     cards = gallery.cards(rows, images * _GALLERY_OBJECTS)
     places = {name: place for place, name in enumerate(shown, start=1)}
     columns = [x for x in ("predicted", "category") if x in overview.by_category]
@@ -80,7 +70,8 @@ def write_report(
         meanings=MEANINGS,
         shown=len(shown),
         selected=len(selected),
-        lacks_details=any("criteria" in x and "box_density" not in x for x in cards),
+        lacks_masks=gallery.earlier.note,
+        is_calibrated=overview.is_calibrated,
         unread=gallery.unread,
         settings=made_by,
         data={
@@ -90,13 +81,12 @@ def write_report(
         },
         **_image_sections(beside["images"]),
     )
-    return gallery.details
 
 
 def _image_sections(path: Path | None) -> dict[str, Any]:
     """The folders, those where the model is most often blind first, and the skipped images."""
     if path is None:
-        return {"folders": [], "num_folders": 0, "skipped": [], "num_skipped": 0}
+        return {"folders": [], "num_folders": 0, "skipped": [], "num_skipped": 0, "num_partial": 0}
     wanted = ("file_name", "status", "num_objects", "folder", "reason")
     images = pq.read_table(path, columns=[x for x in wanted if x in pq.read_schema(path).names])
     is_ok = pc.equal(images["status"], "ok")
@@ -118,4 +108,5 @@ def _image_sections(path: Path | None) -> dict[str, Any]:
         "num_folders": len(names),
         "skipped": [[x["file_name"], x["status"], x.get("reason")] for x in listed.to_pylist()],
         "num_skipped": len(bad),
+        "num_partial": bad["status"].to_pylist().count(PARTIAL),
     }

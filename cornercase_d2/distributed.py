@@ -9,9 +9,7 @@ from typing import Any, TypeVar
 from detectron2.utils import comm
 from torch import distributed
 
-from uad_d2 import UADError
-
-from ..errors import InputError
+from .errors import USER_ERRORS, InputError, one_line
 
 T = TypeVar("T")
 
@@ -22,6 +20,15 @@ def _patient_group() -> Any:
     return distributed.new_group(backend="gloo", timeout=timedelta(days=30))
 
 
+def leave() -> None:
+    """Wait for all ranks, and close the groups."""
+    on_all(lambda: None)
+    comm.synchronize()
+    # A group that lives until the interpreter ends can abort the process.
+    _patient_group.cache_clear()
+    distributed.destroy_process_group()
+
+
 def on_all(work: Callable[[], T]) -> list[T]:
     """Each rank's result, on every rank. If one fails, all raise its error."""
     if comm.get_world_size() == 1:
@@ -30,8 +37,8 @@ def on_all(work: Callable[[], T]) -> list[T]:
     outcome: tuple[Any, str | None]
     try:
         outcome = (work(), None)
-    except (InputError, UADError, OSError) as error:
-        outcome = (None, str(error))
+    except USER_ERRORS as error:
+        outcome = (None, one_line(error))
     outcomes = comm.all_gather(outcome, group)
     for _, message in outcomes:
         if message is not None:
@@ -45,6 +52,11 @@ def on_first(work: Callable[[], T]) -> T:
     return result
 
 
+def gather(value: T) -> list[T]:
+    """All ranks' values on the first rank, and an empty list on the others."""
+    return comm.gather(value, 0, _patient_group()) if comm.get_world_size() > 1 else [value]
+
+
 def deal(shares: Sequence[T]) -> T:
     """This rank's entry of the first rank's list."""
     if comm.get_world_size() == 1:
@@ -56,7 +68,7 @@ def deal(shares: Sequence[T]) -> T:
 
 
 @contextmanager
-def holding(lock: AbstractContextManager[None]) -> Iterator[None]:
+def holding(lock: AbstractContextManager[Any]) -> Iterator[None]:
     """The first rank holds the lock for all."""
     with ExitStack() as stack:
         on_first(lambda: stack.enter_context(lock))
