@@ -17,15 +17,14 @@ from ..small_masks import full_mask
 from ..table import boxes_of, numbers
 
 # Without verdicts. Chosen on coco12 val.
-_MIN_SCORE, _MAX_OVERLAP = 0.7, 0.3
+_MIN_SCORE = 0.8
 
 
 def saves_work(objects: pa.Table) -> np.ndarray:
     """A right box saves drawing one, and any other must be deleted. So it must be likely right."""
     if has_verdicts(objects):
         return numbers(objects, ["p_tp"])[:, 0] > 0.5
-    scores, overlaps = numbers(objects, ["score", "stronger_iou"]).T
-    return (scores >= _MIN_SCORE) & (np.nan_to_num(overlaps) < _MAX_OVERLAP)
+    return numbers(objects, ["score"])[:, 0] >= _MIN_SCORE
 
 
 def annotations_of(objects: pa.Table, size: tuple[int, int], classes: list[str]) -> list[Record]:
