@@ -11,7 +11,7 @@ from running import cornercase, settings_for
 from scipy.stats import entropy
 from sources import MC, Runs
 
-from cornercase_d2.files import read_lines
+from cornercase.io.files import read_lines
 
 
 def choice_rows(runs: Runs, args: argparse.Namespace) -> list[dict[str, Any]]:

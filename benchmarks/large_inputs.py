@@ -20,9 +20,9 @@ import pyarrow.compute as pc
 from running import show
 
 from cornercase_d2 import CRITERIA, read_table
-from cornercase_d2.embedding import EMBEDDING_SIZE, embedding_column
-from cornercase_d2.mining.values import VALUE_COLUMNS
-from cornercase_d2.table import CORNERS, with_columns, write_pieces, write_table
+from cornercase.method.embedding import EMBEDDING_SIZE, embedding_column
+from cornercase.selection.values import VALUE_COLUMNS
+from cornercase.store.table import CORNERS, with_columns, write_pieces, write_table
 
 OBJECTS_PER_IMAGE, FRAMES_PER_SCENE = 15, 20
 

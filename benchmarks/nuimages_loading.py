@@ -13,7 +13,7 @@ from nuimages_tree import write_tree
 from torch.utils.data import DataLoader, Dataset
 
 from cornercase_d2.data.nuimages import load_nuimages
-from cornercase_d2.data.records import Record, SharedRecords, bulk_loading
+from cornercase.io.records import Record, SharedRecords, bulk_loading
 
 
 def private_megabytes() -> float:

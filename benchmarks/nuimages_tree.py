@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cornercase_d2.data.masks import to_rle
+from cornercase.io.masks import to_rle
 from cornercase_d2.data.nuimages import CATEGORY_CLASSES
 
 _FRAMES_PER_LOG = 4

@@ -7,10 +7,10 @@ import numpy as np
 from tabulate import tabulate
 
 from cornercase_d2 import CATEGORIES, DecisionFunction, read_table
-from cornercase_d2.categories import FP, TP
-from cornercase_d2.evaluation.summary import count_categories
-from cornercase_d2.labelling.pre_labels import saves_work
-from cornercase_d2.table import category_indices, expected_counts
+from cornercase.method.categories import FP, TP
+from cornercase.analysis.summary import count_categories
+from cornercase.labelling.pre_labels import saves_work
+from cornercase.store.table import category_indices, expected_counts
 
 
 def main() -> None:

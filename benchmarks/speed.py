@@ -21,7 +21,7 @@ from running import show
 from steering import steer
 from timing import read_images, time_in_turn
 
-from cornercase_d2.cli.shared import silence_false_alarms
+from cornercase.cli.shared import silence_false_alarms
 from cornercase_d2.engine import load_config
 from uad_d2.layout import choose_layout
 

@@ -10,9 +10,9 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.engine import DefaultPredictor
 
-from cornercase_d2.cli.shared import silence_false_alarms
-from cornercase_d2.media import find_media
-from cornercase_d2.reader import read_image
+from cornercase.cli.shared import silence_false_alarms
+from cornercase.io.media import find_media
+from cornercase.io.reader import read_image
 
 
 def clock() -> float:

@@ -14,8 +14,8 @@ import pandas as pd
 from tidecv import TIDE, Data, datasets
 
 from cornercase_d2 import CATEGORIES
-from cornercase_d2.cli import main as cornercase
-from cornercase_d2.files import read_json
+from cornercase.cli import main as cornercase
+from cornercase.io.files import read_json
 
 NAMES = ("TP", "Loc", "Cls", "Both", "Dupe", "Bkg", "ignored", "over 100")
 

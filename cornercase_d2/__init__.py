@@ -1,24 +1,17 @@
 """Find a detector's corner cases without labels. Importing this registers its models."""
 
-from .categories import CATEGORIES, assign_categories
-from .clustering import CLUSTERING_REGISTRY
+from cornercase.method.categories import CATEGORIES, assign_categories
+from cornercase.method.clustering import CLUSTERING_REGISTRY
 from .config import add_cornercase_config
-from .criteria import CRITERIA, cluster_criteria
+from cornercase.method.criteria import CRITERIA, cluster_criteria
 from .data import register_coco, register_datasets, register_hold_out, register_nuimages
-from .decision import DecisionFunction
-from .errors import InputError
+from cornercase.decision import DecisionFunction
+from cornercase.errors import InputError
 from .evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from .modeling import (
-    POSTPROCESSOR_REGISTRY,
-    ClusterPostprocessor,
-    EnsembleRCNN,
-    MCDropoutRCNN,
-    NMSOffRCNN,
-    SamplingUAD,
-)
-from .reader import read_image
-from .samples import Samples
-from .table import feature_columns, read_table, write_table
+from .modeling import POSTPROCESSOR_REGISTRY, ClusterPostprocessor, EnsembleRCNN, MCDropoutRCNN, NMSOffRCNN, SamplingUAD
+from cornercase.io.reader import read_image
+from cornercase.method.samples import Samples
+from cornercase.store.table import feature_columns, read_table, write_table
 
 __all__ = [
     "CATEGORIES",

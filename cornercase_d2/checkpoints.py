@@ -13,10 +13,10 @@ from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 from detectron2.utils.file_io import PathManager
 from torch import nn
 
-from .errors import InputError, require
-from .files import replacing, write_text
-from .provenance import require_finite
-from .seen import TrainingImages, is_from_zoo
+from cornercase.errors import InputError, require
+from cornercase.io.files import replacing, write_text
+from cornercase.store.provenance import require_finite
+from cornercase.sources.training_images import TrainingImages, is_from_zoo
 
 
 def require_weights_file(path: str) -> None:

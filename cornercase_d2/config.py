@@ -6,8 +6,8 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from .categories import MIN_IOU, TP_IOU
-from .errors import InputError
+from cornercase.method.categories import MIN_IOU, TP_IOU
+from cornercase.errors import InputError
 
 SHIPPED_CONFIGS = Path(__file__).parent / "configs"
 

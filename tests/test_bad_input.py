@@ -18,7 +18,7 @@ from hypothesis.extra.numpy import arrays
 from pycocotools import mask as mask_util
 from support import ROOT, cornercase, edited, load, train_net, using
 
-from cornercase_d2.data.masks import clean_mask, to_rle
+from cornercase.io.masks import clean_mask, to_rle
 
 FAR = 2e8
 BAD = {

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cornercase_d2 import CATEGORIES, InputError, assign_categories
-from cornercase_d2.categories import match
+from cornercase.method.categories import match
 
 
 def names(*args, **kwargs):

@@ -9,7 +9,7 @@ from pycocotools.cocoeval import COCOeval
 from support import objects_file, train_net
 
 from cornercase_d2 import CRITERIA
-from cornercase_d2.cli import main
+from cornercase.cli import main
 
 
 def categorize(results, truth, folder, *more):

@@ -14,7 +14,7 @@ from pycocotools import mask as mask_util
 from support import config, edited, objects_file, train_net, using
 
 from cornercase_d2 import engine
-from cornercase_d2.data.masks import to_rle
+from cornercase.io.masks import to_rle
 
 
 @pytest.fixture(scope="module")

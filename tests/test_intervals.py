@@ -4,11 +4,11 @@ import pytest
 from support import object_table
 
 from cornercase_d2 import DecisionFunction, write_table
-from cornercase_d2.analysis.margins import margin_rows
-from cornercase_d2.analysis.verdicts import calibration_errors, reliability_rows
-from cornercase_d2.cli import main
-from cornercase_d2.decision.intervals import SPREADS
-from cornercase_d2.table import CORNERS, INTERVAL_COLUMNS, boxes_of, numbers, with_columns
+from cornercase.analysis.margins import margin_rows
+from cornercase.analysis.verdicts import calibration_errors, reliability_rows
+from cornercase.cli import main
+from cornercase.decision.intervals import SPREADS
+from cornercase.store.table import CORNERS, INTERVAL_COLUMNS, boxes_of, numbers, with_columns
 
 
 def boxed_table(count, seed):

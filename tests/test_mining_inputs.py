@@ -6,7 +6,7 @@ from PIL import Image
 from support import save_scene, selected, write_video
 
 from cornercase_d2 import InputError
-from cornercase_d2.mining.inputs import Source
+from cornercase.inference.inputs import Source
 
 
 def test_a_folder_as_users_keep_it(drives, mine, tmp_path, capsys):

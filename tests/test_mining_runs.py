@@ -19,9 +19,9 @@ from support import (
 )
 
 from cornercase_d2 import DecisionFunction, read_table, write_table
-from cornercase_d2.cli import main
-from cornercase_d2.mining import joining
-from cornercase_d2.mining.run import Run
+from cornercase.cli import main
+from cornercase.inference import joining
+from cornercase.store.run import Run
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from sklearn.metrics import average_precision_score, f1_score
 from support import BASE_SETTINGS, arguments, cards, objects_file, save_scene, train_net
 
 from cornercase_d2 import CRITERIA, DecisionFunction, read_table, write_table
-from cornercase_d2.analysis import study
-from cornercase_d2.cli import main
-from cornercase_d2.criteria.densities import distances
+from cornercase.analysis import study
+from cornercase.cli import main
+from cornercase.method.criteria.densities import distances
 
 ATTACK = '<img src=x onerror="alert(1)">'
 

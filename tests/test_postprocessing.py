@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cornercase_d2 import ClusterPostprocessor, Samples
-from cornercase_d2.clustering import bgm, consensus
+from cornercase.method.clustering import bgm, consensus
 
 A, NEAR_A, FAR = [10, 10, 50, 50], [14, 10, 54, 50], [70, 60, 95, 90]
 

@@ -14,11 +14,11 @@ from PIL import Image
 from support import config, edited, object_table, objects_file, train_net
 
 from cornercase_d2 import InputError, engine, read_table
-from cornercase_d2.cli import main
-from cornercase_d2.data.splits import hold_out
-from cornercase_d2.decision import cross_validate
-from cornercase_d2.decision.images import record_images, rows_among
-from cornercase_d2.table import with_columns
+from cornercase.cli import main
+from cornercase.io.splits import hold_out
+from cornercase.decision import cross_validate
+from cornercase.decision.images import record_images, rows_among
+from cornercase.store.table import with_columns
 
 
 def held(records, share=0.1, seed=0):

@@ -12,12 +12,7 @@ from detectron2.utils.events import EventStorage
 from detectron2.utils.visualizer import Visualizer
 from support import assert_same_instances, config, model_with, scene, stock_model
 
-from cornercase_d2 import (
-    CLUSTERING_REGISTRY,
-    POSTPROCESSOR_REGISTRY,
-    ClusterPostprocessor,
-    InputError,
-)
+from cornercase_d2 import CLUSTERING_REGISTRY, POSTPROCESSOR_REGISTRY, ClusterPostprocessor, InputError
 from cornercase_d2.modeling.dropout import ImageDropout
 
 SMALL = {

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 from cornercase_d2 import write_table
-from cornercase_d2.embedding import EMBEDDING_SIZE, embedding_column, max_similarity
-from cornercase_d2.mining import greedy
-from cornercase_d2.mining.selection import Excluded, Rule, select
-from cornercase_d2.mining.tracks import flag_tracks
-from cornercase_d2.mining.values import Relevance
-from cornercase_d2.table import verdict_columns
+from cornercase.method.embedding import EMBEDDING_SIZE, embedding_column, max_similarity
+from cornercase.selection import greedy
+from cornercase.selection.rules import Excluded, Rule, select
+from cornercase.inference.tracks import flag_tracks
+from cornercase.selection.values import Relevance
+from cornercase.store.table import verdict_columns
 
 NOTHING = np.zeros((0, EMBEDDING_SIZE), np.float32)
 

@@ -15,10 +15,10 @@ from support import (
 )
 
 from cornercase_d2 import CRITERIA, ClusterPostprocessor, InputError, Samples, read_table
-from cornercase_d2.candidates import SUPPORT, Candidates, measure_support
-from cornercase_d2.cli import main
+from cornercase.method.candidates import SUPPORT, Candidates, measure_support
+from cornercase.cli import main
 from cornercase_d2.engine import Trainer
-from cornercase_d2.table import INTERVAL_COLUMNS
+from cornercase.store.table import INTERVAL_COLUMNS
 
 UAD_CONFIG = "UAD/uad_R_18_small.yaml"
 UAD = {

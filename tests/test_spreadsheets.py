@@ -3,7 +3,7 @@ import csv
 import pyarrow as pa
 
 from cornercase_d2 import write_table
-from cornercase_d2.cli import main
+from cornercase.cli import main
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from cornercase_d2.files import replacing
+from cornercase.io.files import replacing
 from uad_d2 import UADError
 from uad_d2.timm_weights import convert_resnet, read_weights
 

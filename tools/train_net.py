@@ -3,7 +3,7 @@
 
 import sys
 
-from cornercase_d2.cli import main
+from cornercase.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(["train", *sys.argv[1:]]))

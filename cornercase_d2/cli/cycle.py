@@ -7,12 +7,12 @@ from tabulate import tabulate
 
 from .. import engine
 from ..cycle.loop import Cycles, Plan
-from ..distributed import holding
+from cornercase.inference.distributed import holding
 from ..engine.logs import say
-from ..errors import require
-from ..mining.detector import Recipe
-from .choosing import add_every_flag, add_rule_flags, rule_of
-from .shared import add_accept_flag, add_model_flags, add_rank_flags, load_experiment
+from cornercase.errors import require
+from ..source import Recipe
+from cornercase.cli.choosing import add_every_flag, add_rule_flags, rule_of
+from cornercase.cli.shared import add_accept_flag, add_model_flags, add_rank_flags, load_experiment
 
 
 def parser() -> argparse.ArgumentParser:

@@ -12,18 +12,18 @@ from .. import engine
 from ..config import SHIPPED_CONFIGS
 from ..cycle.steps import fit_if_possible
 from ..data.scenes import write_scenes
-from ..decision import Scores
+from cornercase.decision import Scores
 from ..engine.logs import logging_to
-from ..errors import require
-from ..mining.detector import Recipe
-from ..mining.inputs import Source
-from ..mining.mine import Options, mine
-from ..mining.outcome import write_outcome
-from ..mining.run import REPORT, Run
-from ..mining.selection import Rule
-from ..report.page import write_run_report
-from ..table import category_indices, read_table
-from .shared import add_import_flag, add_settings
+from cornercase.errors import require
+from ..source import Recipe
+from cornercase.inference.inputs import Source
+from cornercase.inference.runner import Options, mine
+from cornercase.api import write_outcome
+from cornercase.store.run import REPORT, Run
+from cornercase.selection.rules import Rule
+from cornercase.report.page import write_run_report
+from cornercase.store.table import category_indices, read_table
+from cornercase.cli.shared import add_import_flag, add_settings
 
 _CONFIG = str(SHIPPED_CONFIGS / "demo.yaml")
 _LOG = "demo.log"

@@ -14,12 +14,12 @@ from uad_d2 import UAD
 
 from .. import engine
 from ..checkpoints import load_strictly
-from ..data.class_names import of_datasets
+from cornercase.sources.classes import of_datasets
 from ..engine.classes import with_recorded_names
 from ..engine.configuration import builds
-from ..errors import require
-from ..media import find_media, output_names, redraw
-from .shared import add_model_flags
+from cornercase.errors import require
+from cornercase.io.media import find_media, output_names, redraw
+from cornercase.cli.shared import add_model_flags
 
 
 def parser() -> argparse.ArgumentParser:

@@ -7,10 +7,10 @@ from detectron2.engine import default_argument_parser, default_setup
 
 from .. import engine
 from ..config import find_config
-from ..distributed import holding, on_first
-from ..errors import require
-from ..locks import locked
-from .shared import add_import_flag, load_experiment
+from cornercase.inference.distributed import holding, on_first
+from cornercase.errors import require
+from cornercase.io.locks import locked
+from cornercase.cli.shared import add_import_flag, load_experiment
 
 
 def parser() -> argparse.ArgumentParser:

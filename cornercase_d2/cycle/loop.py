@@ -12,26 +12,26 @@ import yaml
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog
 
-from ..data.cvat import CVAT_KEY
-from ..data.labels import Labels
+from cornercase.io.cvat import CVAT_KEY
+from cornercase.io.labels import Labels
 from ..data.registration import register_coco
-from ..distributed import on_first
+from cornercase.inference.distributed import on_first
 from ..engine.checks import check_test_sets
 from ..engine.classes import with_training_names
 from ..engine.evaluators import samples
 from ..engine.logs import say
-from ..errors import require
-from ..files import read_json, write_json
-from ..labelling import merging
-from ..labelling.bundle import IMAGES, export_bundle
-from ..mining.detector import Recipe
-from ..mining.inputs import DEFAULT_EVERY, Source
-from ..mining.mine import Options
-from ..mining.outcome import write_outcome
-from ..mining.run import SELECTED, Run
-from ..mining.selected import read_selected
-from ..mining.selection import Rule
-from ..state import StateFile
+from cornercase.errors import require
+from cornercase.io.files import read_json, write_json
+from cornercase.labelling import merging
+from cornercase.labelling.bundle import IMAGES, export_bundle
+from ..source import Recipe
+from cornercase.inference.inputs import DEFAULT_EVERY, Source
+from cornercase.inference.runner import Options
+from cornercase.api import write_outcome
+from cornercase.store.run import SELECTED, Run
+from cornercase.store.selected import read_selected
+from cornercase.selection.rules import Rule
+from cornercase.store.state import StateFile
 from .pool import TrainingSet, at_random, split_pool
 from .results import ALL_DATA, CORNER_CASES, RANDOM, write_results
 from .steps import Step

@@ -11,10 +11,10 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from ..data.registration import records_of, register_subset
-from ..data.splits import drives, hold_out
-from ..errors import require
-from ..mining.inputs import Source
-from ..reader import split_frame
+from cornercase.io.splits import drives, hold_out
+from cornercase.errors import require
+from cornercase.inference.inputs import Source
+from cornercase.io.reader import split_frame
 
 FIT_SHARE = 0.1
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
-from ..files import replacing
+from cornercase.io.files import replacing
 
 CORNER_CASES, RANDOM, ALL_DATA = "corner cases", "random", "all data"
 _PANELS = {

@@ -12,17 +12,17 @@ from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 
 from .. import engine
-from ..categories import CATEGORY_KEYS, CORNER_CASES
-from ..data.labels import Labels
-from ..decision import DecisionFunction, TooFewError
-from ..distributed import on_first
+from cornercase.method.categories import CATEGORY_KEYS, CORNER_CASES
+from cornercase.io.labels import Labels
+from cornercase.decision import DecisionFunction, TooFewError
+from cornercase.inference.distributed import on_first
 from ..engine.logs import logging_to, say
-from ..files import read_json, write_json
-from ..mining.detector import Recipe
-from ..mining.inputs import Source
-from ..mining.mine import Options, mine
-from ..mining.run import Run
-from ..table import read_table
+from cornercase.io.files import read_json, write_json
+from ..source import Recipe
+from cornercase.inference.inputs import Source
+from cornercase.inference.runner import Options, mine
+from cornercase.store.run import Run
+from cornercase.store.table import read_table
 
 
 class Step:

@@ -13,11 +13,11 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ..config import with_defaults
-from ..errors import InputError
-from ..reader import read_image
-from .images import size_problem
-from .masks import box_polygon, checked_mask
-from .records import Record
+from cornercase.errors import InputError
+from cornercase.io.reader import read_image
+from cornercase.io.image_checks import size_problem
+from cornercase.io.masks import box_polygon, checked_mask
+from cornercase.io.records import Record
 
 
 class MixedMaskMapper(DatasetMapper):

@@ -8,10 +8,10 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from ..errors import InputError
-from ..files import PathLike, read_json
-from .coco import each_entry
-from .records import Record, bulk_loading
+from cornercase.errors import InputError
+from cornercase.io.files import PathLike, read_json
+from cornercase.io.coco import each_entry
+from cornercase.io.records import Record, bulk_loading
 
 SPLITS = ("train", "val", "test", "mini")
 PAPER_CLASSES = (

@@ -9,15 +9,15 @@ from typing import Any
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
-from ..errors import require
-from ..files import PathLike
-from .class_names import of_datasets
-from .coco import CocoFile
-from .cvat import CVAT_KEY
-from .labels import Labels
+from cornercase.errors import require
+from cornercase.io.files import PathLike
+from cornercase.sources.classes import of_datasets
+from cornercase.io.coco import CocoFile
+from cornercase.io.cvat import CVAT_KEY
+from cornercase.io.labels import Labels
 from .nuimages import SPLITS, register_nuimages
-from .records import Record
-from .splits import NO_DRIVE, drives, hold_out
+from cornercase.io.records import Record
+from cornercase.io.splits import NO_DRIVE, drives, hold_out
 
 
 def register_datasets(cfg: CfgNode) -> None:

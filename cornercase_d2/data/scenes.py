@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pycocotools import mask as mask_util
 
-from .masks import to_rle
+from cornercase.io.masks import to_rle
 from .shapes import CLUTTER, OBJECTS, Shape
 
 HEIGHT, WIDTH = 160, 320

@@ -4,7 +4,7 @@ from .checks import check_evaluation, check_output, check_training
 from .configuration import load_config
 from .evaluators import inference_folder
 from .experiment import Experiment, load_experiment
-from .launching import launch
+from cornercase.inference.launching import launch
 from .runs import evaluate, train, trained_model
 from .trainer import Trainer
 

@@ -8,8 +8,8 @@ from detectron2.modeling import GeneralizedRCNN, RetinaNet
 from uad_d2 import UAD
 
 from ..checkpoints import recorded_class_names
-from ..classes import NAMES_KEY, find_classes, same_classes
-from ..data.class_names import ModelClasses, of_datasets
+from cornercase.io.class_names import NAMES_KEY, find_classes, same_classes
+from cornercase.sources.classes import ModelClasses, of_datasets
 from .configuration import builds
 
 

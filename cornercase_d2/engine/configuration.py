@@ -17,8 +17,8 @@ from uad_d2 import add_uad_config
 
 from ..config import add_cornercase_config, find_config
 from ..data import register_datasets
-from ..errors import InputError, require
-from ..reader import check_bit_depth
+from cornercase.errors import InputError, require
+from cornercase.io.reader import check_bit_depth
 
 
 def default_config() -> CfgNode:

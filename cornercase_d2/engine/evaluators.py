@@ -12,10 +12,10 @@ from detectron2.utils import comm
 
 from uad_d2 import UAD, UncertaintyEvaluator
 
-from ..data.labels import Labels
-from ..distributed import on_all
+from cornercase.io.labels import Labels
+from cornercase.inference.distributed import on_all
 from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from ..evaluation.judging import Judge
+from cornercase.method.matching import Matcher
 from ..modeling import Sampler
 from .classes import model_classes
 from .configuration import builds
@@ -37,7 +37,7 @@ def aligned_labels(cfg: CfgNode, dataset_name: str) -> Labels:
 def uncertainty_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluator]:
     evaluators: list[DatasetEvaluator] = []
     if samples(cfg):
-        rules = asdict(Judge.from_config(cfg))
+        rules = asdict(Matcher.from_config(cfg))
         evaluators.append(CornerCaseEvaluator(labels, inference_folder(cfg, labels.name), **rules))
     if builds(cfg, UAD) and not builds(cfg, Sampler) and labels.labelled:
         evaluators.append(CatalogEvaluator(UncertaintyEvaluator(labels.name), labels))

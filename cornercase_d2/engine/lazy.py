@@ -16,10 +16,10 @@ from torch import nn
 from ..config import find_config
 from ..data.mapper import MixedMaskMapper, skip_missing_masks
 from ..data.registration import register_in_order
-from ..errors import InputError, require
+from cornercase.errors import InputError, require
 from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
 from ..modeling import Sampler, SamplingUAD
-from ..provenance import of_depth
+from cornercase.store.provenance import of_depth
 from .classes import model_classes
 from .configuration import default_config, finish_config
 from .evaluators import CatalogEvaluator, aligned_labels, uncertainty_evaluators

@@ -11,10 +11,10 @@ from detectron2.utils import comm
 from torch import nn
 
 from ..checkpoints import load_strictly
-from ..distributed import on_first
-from ..files import remove_leftovers
+from cornercase.inference.distributed import on_first
+from cornercase.io.files import remove_leftovers
 from ..modeling import Sampler
-from ..seen import TrainingImages
+from cornercase.sources.training_images import TrainingImages
 from .classes import weights_path, with_recorded_names
 from .evaluators import inference_folder
 from .trainer import Trainer

@@ -19,13 +19,13 @@ from detectron2.utils import comm
 from torch import nn
 
 from ..checkpoints import Checkpointer
-from ..data.labels import Labels
+from cornercase.io.labels import Labels
 from ..data.mapper import MixedMaskMapper, skip_missing_masks
-from ..data.records import SharedRecords, bulk_loading
+from cornercase.io.records import SharedRecords, bulk_loading
 from ..data.registration import register_in_order
-from ..distributed import on_all
+from cornercase.inference.distributed import on_all
 from ..modeling import Sampler, SamplingUAD
-from ..seen import TrainingImages, digests_of
+from cornercase.sources.training_images import TrainingImages, digests_of
 from .classes import with_training_names
 from .evaluators import aligned_labels, coco_evaluator, uncertainty_evaluators
 

@@ -14,14 +14,14 @@ from detectron2.utils.logger import create_small_table
 
 from uad_d2.evaluation import add_uncertainty
 
-from ..boxes import to_xywh
-from ..classes import ClassPairs
-from ..data.class_names import aligned_to
-from ..data.labels import GroundTruth, Labels
-from ..files import PathLike, replacing
-from .average_precision import Matches, accumulate, match_image, mean_precision
-from .found import Found
-from .overlaps import box_overlaps
+from cornercase.method.boxes import to_xywh
+from cornercase.io.class_names import ClassPairs
+from cornercase.sources.classes import aligned_to
+from cornercase.io.labels import GroundTruth, Labels
+from cornercase.io.files import PathLike, replacing
+from cornercase.method.average_precision import Matches, accumulate, match_image, mean_precision
+from cornercase.method.objects import Objects
+from cornercase.method.overlaps import box_overlaps
 from .parts import Part, conclude, drain_all
 
 logger = logging.getLogger(f"detectron2.{__name__}")
@@ -53,7 +53,7 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
         for image, output in zip(inputs, outputs, strict=True):
             self._labels = aligned_to(output, self._labels)
             instances = output["instances"].to("cpu")
-            found = Found.of(instances)
+            found = objects_of(instances)
             record = self._labels.records[self._labels.positions[image["image_id"]]]
             if (truth := self._labels.truth(record, found.image_size)) is not None:
                 self._matches["bbox"].append(match_image(found, truth, "bbox"))
@@ -63,7 +63,7 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
             if self._folder and (results := self._results(image["image_id"], found, instances)):
                 self._part.append(pa.table({"json": list(map(json.dumps, results))}))
 
-    def _count_pairs(self, found: Found, truth: GroundTruth) -> None:
+    def _count_pairs(self, found: Objects, truth: GroundTruth) -> None:
         """Each object with the class of the best detection that lies well on it."""
         names = self._labels.class_names
         if names and len(found.boxes) and not self._labels.order_is_certain:
@@ -73,7 +73,7 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
             pairs = pairs[located.any(0) & (pairs[:, 0] < len(names))]
             self._pairs.counts.update((names[a], names[b]) for a, b in pairs.tolist())
 
-    def _results(self, image_id: Any, found: Found, instances: Instances) -> list[dict[str, Any]]:
+    def _results(self, image_id: Any, found: Objects, instances: Instances) -> list[dict[str, Any]]:
         ids = self._labels.category_ids
         columns = found.classes.tolist(), to_xywh(found.boxes).tolist(), found.scores.tolist()
         results = [

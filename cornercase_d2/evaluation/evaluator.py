@@ -9,21 +9,21 @@ import pyarrow as pa
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances
 
-from .. import provenance
-from ..categories import MIN_IOU, TP_IOU
-from ..data.class_names import aligned_to
-from ..data.labels import Labels
-from ..data.records import Record
-from ..errors import require
-from ..files import PathLike
-from ..hashes import image_hash
-from ..table import write_pieces
-from .average_precision import match_image
-from .judging import Judge, Judgement
+from cornercase.store import provenance
+from cornercase.method.categories import MIN_IOU, TP_IOU
+from cornercase.sources.classes import aligned_to
+from cornercase.io.labels import Labels
+from cornercase.io.records import Record
+from cornercase.errors import require
+from cornercase.io.files import PathLike
+from cornercase.io.hashes import image_hash
+from cornercase.store.table import write_pieces
+from cornercase.method.average_precision import match_image
+from cornercase.method.matching import Matcher, Matching
 from .parts import Part, conclude, drain_all
-from .rows import image_row, missed_rows, object_rows
-from .summary import write_precisions
-from .tally import Tally
+from cornercase.inference.rows import image_row, missed_rows, object_rows
+from cornercase.analysis.summary import write_precisions
+from cornercase.analysis.tally import Tally
 
 logger = logging.getLogger(f"detectron2.{__name__}")
 
@@ -53,7 +53,7 @@ class CornerCaseEvaluator(DatasetEvaluator):
             min_iou: below this overlap a detection is no match.
             distributed: join the rows of all ranks.
         """
-        self._judge = Judge(iou_type, tp_iou, min_iou)
+        self._judge = Matcher(iou_type, tp_iou, min_iou)
         self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
         require(
             iou_type == "box" or self._labels.has_masks or not self._labels.labelled,
@@ -94,11 +94,11 @@ class CornerCaseEvaluator(DatasetEvaluator):
 
     def _rows(self, record: Record, instances: Instances) -> dict[str, pa.Table]:
         names = self._class_names(instances)
-        tables, judgement = {"images": image_row(record, instances)}, None
+        tables, matching = {"images": image_row(record, instances)}, None
         if self._labels.labelled:
-            judgement = self._judge_image(record, instances)
-            tables["missed"] = missed_rows(record, names, judgement)
-        return {**tables, "objects": object_rows(record, instances, names, judgement)}
+            matching = self._judge_image(record, instances)
+            tables["missed"] = missed_rows(record, names, matching)
+        return {**tables, "objects": object_rows(record, instances, names, matching)}
 
     def _class_names(self, instances: Instances) -> list[str]:
         count = max(instances.pred_classes.tolist(), default=-1) + 1
@@ -106,14 +106,14 @@ class CornerCaseEvaluator(DatasetEvaluator):
         require(count <= len(names), f"{self._labels.source} has no class {count - 1}.")
         return names
 
-    def _judge_image(self, record: Record, instances: Instances) -> Judgement:
-        found, judgement = self._judge.image(self._labels, record, instances)
-        truth = judgement.truth
-        if not judgement.overlaps:
-            return judgement
+    def _judge_image(self, record: Record, instances: Instances) -> Matching:
+        found, matching = self._judge.image(self._labels, record, instances)
+        truth = matching.truth
+        if not matching.overlaps:
+            return matching
         kinds = ["bbox"] if found.masks is None else ["bbox", "segm"]
         self._tally.matches.append({x: match_image(found, truth, x, only_ap50=True) for x in kinds})
-        return judgement
+        return matching
 
     def _complete(self, made_by: provenance.Provenance) -> provenance.Provenance:
         """The model's provenance with what only the data set and this evaluator know."""

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from .. import distributed
-from ..errors import require
-from ..files import scratch_path
+from cornercase.inference import distributed
+from cornercase.errors import require
+from cornercase.io.files import scratch_path
 
 T = TypeVar("T")
 

@@ -14,12 +14,12 @@ from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
-from .. import provenance
+from cornercase.store import provenance
 from ..checkpoints import load_strictly
 from ..config import with_defaults
-from ..errors import require
-from ..samples import Samples
-from ..seen import TrainingImages
+from cornercase.errors import require
+from cornercase.method.samples import Samples
+from cornercase.sources.training_images import TrainingImages
 from .dropout import ImageDropout
 from .pooling import Features
 from .rcnn import SamplingRCNN

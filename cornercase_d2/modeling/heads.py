@@ -18,7 +18,7 @@ from detectron2.modeling.roi_heads import (
 from detectron2.structures import Boxes
 from torch import Tensor, nn
 
-from ..errors import InputError, require
+from cornercase.errors import InputError, require
 from .pooling import Features
 
 # Sampling stands in for these methods, so a subclass that overrides one would be run wrongly.

@@ -7,16 +7,11 @@ from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
-from .. import provenance
+from cornercase.store import provenance
 from ..config import DEFAULTS, with_defaults
-from ..errors import require
+from cornercase.errors import require
 from .dropout import ImageDropout, drop_input_in_training, drop_output_in_training
-from .heads import (
-    box_chain,
-    check_box_head_takes_dropout,
-    check_rpn_takes_dropout,
-    mask_chain,
-)
+from .heads import box_chain, check_box_head_takes_dropout, check_rpn_takes_dropout, mask_chain
 from .pooling import Features
 from .rcnn import SamplingRCNN
 from .sampling import Detections, Survey, sample_boxes, sample_proposals, suppress, survey

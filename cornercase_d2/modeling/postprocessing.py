@@ -14,15 +14,15 @@ from detectron2.config import CfgNode, configurable
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.registry import Registry
 
-from ..boxes import sizes
-from ..candidates import measure_support
-from ..clustering import CLUSTERING_REGISTRY, consensus
+from cornercase.method.boxes import sizes
+from cornercase.method.candidates import measure_support
+from cornercase.method.clustering import CLUSTERING_REGISTRY, consensus
 from ..config import DEFAULTS
-from ..criteria import Groups, compute_criteria, measure_masks
-from ..errors import InputError, require
-from ..pasting import paste_bands, window_around
-from ..samples import Samples
-from ..small_masks import GRID_SIDE, grid_points, padded_ious
+from cornercase.method.criteria import Groups, compute_criteria, measure_masks
+from cornercase.errors import InputError, require
+from cornercase.method.pasting import paste_bands, window_around
+from cornercase.method.samples import Samples
+from cornercase.method.small_masks import GRID_SIDE, grid_points, padded_ious
 
 POSTPROCESSOR_REGISTRY = Registry("POSTPROCESSOR")
 

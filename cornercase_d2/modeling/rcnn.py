@@ -12,10 +12,10 @@ from detectron2.structures import ImageList, Instances
 
 from uad_d2.layout import choose_layout
 
-from ..embedding import embed
-from ..errors import require
-from ..provenance import Provenance
-from ..samples import Samples
+from cornercase.method.embedding import embed
+from cornercase.errors import require
+from cornercase.store.provenance import Provenance
+from cornercase.method.samples import Samples
 from .dropout import ImageDropout
 from .heads import check_roi_heads
 from .pooling import Features

@@ -11,15 +11,15 @@ from detectron2.config import CfgNode, configurable
 from detectron2.structures import Instances
 from torch import nn
 
-from .. import provenance
-from ..boxes import as_array
+from cornercase.store import provenance
+from cornercase.method.boxes import as_array
 from ..config import DEFAULTS, with_defaults
-from ..data.class_names import ModelClasses
-from ..decision import DecisionFunction
-from ..errors import require
-from ..features import object_features
-from ..samples import Samples
-from ..seen import TrainingImages
+from cornercase.sources.classes import ModelClasses
+from cornercase.decision import DecisionFunction
+from cornercase.errors import require
+from cornercase.method.features import object_features
+from cornercase.method.samples import Samples
+from cornercase.sources.training_images import TrainingImages
 from .postprocessing import ClusterPostprocessor, Postprocessor, build_postprocessor
 
 _DEFAULTS = DEFAULTS["CORNER_CASE"]

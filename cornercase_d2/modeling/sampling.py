@@ -17,7 +17,7 @@ from detectron2.modeling.roi_heads import FastRCNNOutputLayers, ROIHeads
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor
 
-from ..candidates import Candidates
+from cornercase.method.candidates import Candidates
 from .dropout import ImageDropout
 from .heads import box_chain, mask_chain, pool_for_boxes, pool_for_masks
 from .pooling import Features

@@ -11,10 +11,10 @@ from uad_d2 import UAD
 from uad_d2.modeling.grid import Grid, flatten
 from uad_d2.modeling.head import DenseOutputs
 
-from .. import provenance
-from ..candidates import Candidates
-from ..embedding import embed
-from ..samples import Samples
+from cornercase.store import provenance
+from cornercase.method.candidates import Candidates
+from cornercase.method.embedding import embed
+from cornercase.method.samples import Samples
 from .sampler import Sampler
 from .sampling import output_size, rescale, with_background
 

@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from support import ROOT, flat
 from uad_support import SMALL, small_model
 
-from cornercase_d2.cli import main
+from cornercase.cli import main
 from uad_d2 import UADError, UncertaintyEvaluator
 from uad_d2.drawing import draw_certainty
 from uad_d2.timm_weights import convert_resnet

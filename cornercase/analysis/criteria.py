@@ -1,0 +1,83 @@
+"""Which criteria carry information: the paper's Section 4.5, Table 3 and Figure 8."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from scipy import stats
+
+from ..method.categories import C_CC, FP, L_CC, LC_CC, TP
+from ..method.criteria import CRITERIA
+from ..decision.images import group_folds
+from ..decision.paper import undersample
+from ..store.table import category_indices, feature_columns, feature_matrix, numbers
+from .verdicts import Row
+
+_SELECTED = 10
+_MAX_ROWS = 1500
+_POINTS = 40
+SCORE_GROUPS = {
+    "Right class: TP and L-CC": (TP, L_CC),
+    "Wrong class: C-CC and LC-CC": (C_CC, LC_CC),
+    "FP": (FP,),
+}
+
+
+def _criteria(table: pa.Table) -> tuple[tuple[str, ...], np.ndarray]:
+    columns = feature_columns(table)
+    names = tuple(name for name in CRITERIA if name in columns)
+    return names, feature_matrix(columns, names)
+
+
+def selection_rows(table: pa.Table) -> Iterator[Row]:
+    """The ten that a decision tree does best with, on equally many rows of each category."""
+    from sklearn.feature_selection import SequentialFeatureSelector
+    from sklearn.model_selection import PredefinedSplit
+    from sklearn.tree import DecisionTreeClassifier
+
+    truth, (names, values) = category_indices(table), _criteria(table)
+    rows = np.random.default_rng(0).permutation(undersample(truth, 0))[:_MAX_ROWS]
+    folds = group_folds(table, 5, 0)[rows]
+    if len(names) <= _SELECTED or len(set(folds)) < 2:
+        return
+    for direction in ("forward", "backward"):
+        selector = SequentialFeatureSelector(
+            DecisionTreeClassifier(random_state=0),
+            n_features_to_select=_SELECTED,
+            direction=direction,
+            cv=PredefinedSplit(folds),
+        ).fit(values[rows], truth[rows])
+        yield {"direction": direction, "criteria": ", ".join(selector.get_feature_names_out(names))}
+
+
+def correlation_rows(table: pa.Table) -> Iterator[Row]:
+    """Over the matched objects, which are those that have an IoU."""
+    names, values = _criteria(table)
+    ious = dict(zip(("box", "mask"), numbers(table, ["gt_box_iou", "gt_mask_iou"]).T, strict=True))
+    for name, column in zip(names, values.T, strict=True):
+        row: Row = {"criterion": name}
+        for kind, overlaps in ious.items():
+            pair = (column[np.isfinite(overlaps)], overlaps[np.isfinite(overlaps)])
+            for label, test in (("Pearson", stats.pearsonr), ("Spearman", stats.spearmanr)):
+                with warnings.catch_warnings():
+                    # A constant criterion has no correlation, which is left blank.
+                    warnings.simplefilter("ignore")
+                    value = float(test(*pair)[0]) if len(pair[0]) > 2 else np.nan
+                row[f"{kind} IoU, {label}"] = value if np.isfinite(value) else None
+        yield row
+
+
+def score_curve_rows(table: pa.Table) -> Iterator[Row]:
+    """The class criteria of objects in order of falling IoU, as means over equal runs."""
+    truth = category_indices(table)
+    names = ("gt_box_iou", "score_top_mean", "score_top_std", "score_2nd_mean")
+    # An FP matches nothing, so its IoU counts as 0 and it stays in the table's order.
+    values = np.nan_to_num(numbers(table, names))
+    for group, categories in SCORE_GROUPS.items():
+        own = values[np.isin(truth, categories)]
+        own, start = own[np.argsort(-own[:, 0], kind="stable")], 0
+        for run in np.array_split(own, min(_POINTS, max(len(own) // 10, 1))) if len(own) else ():
+            means = dict(zip(names, run.mean(0).tolist(), strict=True))
+            yield {"group": group, "object": start + len(run) / 2, **means}
+            start += len(run)

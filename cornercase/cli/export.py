@@ -1,0 +1,55 @@
+"""Write a run's selection as a bundle for CVAT or FiftyOne, or a table as CSV."""
+
+import argparse
+import codecs
+import os
+from pathlib import Path
+
+from ..io.files import require_replaceable
+from ..labelling.bundle import export_bundle
+from ..io.spreadsheet import write_csv
+from ..store.lookup import rows_of
+from ..store.run import Run
+from ..store.selected import read_selected
+from ..store.table import read_pieces
+from .shared import add_settings
+
+_SPREADSHEET_ROWS = 2**20 - 1
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("source", type=Path, help="the output of mine or, for CSV, any table")
+    parser.add_argument(
+        "--output", type=Path, required=True, help="a new folder, a new .zip, or a .csv file"
+    )
+    parser.add_argument("--selected", action="store_true", help="CSV of the selected images only")
+    add_settings(parser)
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.output.suffix.lower() == ".csv":
+        _export_table(args)
+        return
+    mined = Run.finished(args.source)
+    with mined.state.locked(only_reads=True) as is_writable:
+        record = mined.folder / "exported.csv"
+        if not (is_writable and os.access(mined.folder, os.W_OK)):
+            record = args.output.absolute().with_name(f"{args.output.stem}.exported.csv")
+        images, objects, note = export_bundle(mined, args.output, tuple(args.opts), record)
+    print(f"Wrote {images} images with {objects} pre-labels to {args.output}.")
+    print(" ".join(filter(None, [f"{record} names their sources.", note])))
+
+
+def _export_table(args: argparse.Namespace) -> None:
+    require_replaceable(args.output, codecs.BOM_UTF8 + b'"', "a table from this command")
+    is_run = (args.source / "objects.parquet").exists()
+    table = args.source / "objects.parquet" if is_run else args.source
+    if args.selected:
+        names = read_selected(Run.finished(args.source))
+        rows = write_csv(args.output, iter([rows_of(table, names)]))
+    else:
+        rows = write_csv(args.output, read_pieces(table, rows=2**16))
+    note = " That is more than a spreadsheet shows; see --selected." * (rows > _SPREADSHEET_ROWS)
+    print(f"Wrote {rows} rows to {args.output}.{note}")

@@ -1,0 +1,1 @@
+"""Run a source over images, and write a run folder."""

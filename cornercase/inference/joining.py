@@ -1,0 +1,175 @@
+"""Join a run's chunks with what it had before, in an order that depends on the files alone."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..io.class_names import in_checked_order
+from ..io.labels import Labels
+from ..store.provenance import CLASS_NAMES
+from ..io.reader import reading_order, split_frame
+from ..store.table import (
+    common_schema,
+    conformed,
+    names_at,
+    positions_in,
+    read_pieces,
+    read_provenance,
+    write_pieces,
+    write_table,
+)
+from .inputs import Item
+from ..store.run import REPORT, SELECTED, Run
+from ..store.selected import is_ours
+from .tracks import flag_tracks
+
+# The folder no longer has the file, or the list no longer names it. Its results are kept.
+MISSING, UNLISTED = "missing", "unlisted"
+_ROWS_PER_GROUP = 2**14
+
+
+class Known(NamedTuple):
+    """The newest row of each image, and the index of the chunk that it is from: -1 for none."""
+
+    images: pa.Table | None
+    origins: np.ndarray
+    chunks: list[str]
+
+    def stamps(self) -> dict[str, str]:
+        """Those of the images that have results."""
+        if self.images is None:
+            return {}
+        done = self.images.filter(self.images["height"].is_valid())
+        return dict(zip(done["file_name"].to_pylist(), done["stamp"].to_pylist(), strict=True))
+
+
+def known_images(run: Run) -> Known:
+    chunks = run.chunks()
+    paths = enumerate([run.table("images"), *(run.table("images", x) for x in chunks)], start=-1)
+    tables = {origin: pq.read_table(path) for origin, path in paths if path.exists()}
+    if not tables:
+        return Known(None, np.zeros(0, np.int64), chunks)
+    images = pa.concat_tables(tables.values())
+    origins = np.repeat(list(tables), [len(table) for table in tables.values()])
+    newest = {name: row for row, name in enumerate(images["file_name"].to_pylist())}
+    rows = np.array([newest[name] for name in sorted(newest, key=reading_order)], np.int64)
+    return Known(images.take(rows), origins[rows], chunks)
+
+
+def as_listed(known: Known, items: Sequence[Item], is_folder: bool) -> Known:
+    """With the status of each image that has results set by whether it is still there."""
+    assert known.images is not None
+    stamps, images = {item.file_name: item.stamp for item in items}, known.images
+    # The frames of a video that can't be opened are not listed, but the video is.
+    broken = {item.file_name for item in items if item.problem and not item.is_note}
+    statuses, reasons, kept = images["status"].to_pylist(), images["reason"].to_pylist(), []
+    has_results = images["height"].is_valid().to_pylist()
+    for row, name in enumerate(images["file_name"].to_pylist()):
+        kept.append(has_results[row] or name in stamps)
+        if not has_results[row]:
+            continue
+        if stamps.get(name):
+            statuses[row], reasons[row] = "ok", None
+        elif is_folder or split_frame(name)[0] in broken:
+            statuses[row], reasons[row] = MISSING, f"{name} was mined, and is out of reach now."
+        else:
+            statuses[row], reasons[row] = UNLISTED, None
+    for name, values in (("status", statuses), ("reason", reasons)):
+        column = pa.array(values, pa.string())
+        images = images.set_column(images.column_names.index(name), name, column)
+    return Known(images.filter(pa.array(kept)), known.origins[np.array(kept)], known.chunks)
+
+
+def join(run: Run, known: Known, labels: Labels | None = None) -> None:
+    """Write the run's tables, unless they are as they should be. It can be killed at any point."""
+    images, made_by = known.images, run.provenance
+    assert images is not None
+    if not run.is_joined or not pq.read_table(run.table("images")).equals(images):
+        decision = run.decision()
+        run.state.update(joined=None)
+        for name in [REPORT, SELECTED] if is_ours(run) else [REPORT]:
+            (run.folder / name).unlink(missing_ok=True)
+        gaps: list[pa.Table] = []
+        objects = _merged(run, known, "objects")
+        if labels is not None and not labels.order_is_certain:
+            cure = f"{labels.order_cure} Then mine into another --output."
+            objects = in_checked_order(objects, labels.source, cure)
+        if images["frame"].null_count < len(images):
+            objects = flag_tracks(objects, images, gaps)
+        write_pieces(
+            run.table("objects"), map(decision.judge, objects) if decision else objects, made_by
+        )
+        if gaps:
+            write_pieces(run.table("gaps"), iter(gaps), made_by)
+        if any(run.table("missed", chunk).exists() for chunk in [None, *known.chunks]):
+            write_pieces(run.table("missed"), _merged(run, known, "missed"), made_by)
+        write_table(run.table("images"), images, made_by)
+        run.state.update(joined=run.digest)
+    run.remove_chunks()
+
+
+def _merged(run: Run, known: Known, name: str) -> Iterator[pa.Table]:
+    """The current rows of a table in the order of the images, with each video in one piece."""
+    assert known.images is not None
+    files = known.images["file_name"].to_pylist()
+    positions = {file: row for row, file in enumerate(files)}
+    names = run.provenance.get(CLASS_NAMES, [])
+
+    def current(origin: int, path: Path) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        unnamed = name == "objects" and names and CLASS_NAMES not in read_provenance(path)
+        for piece in read_pieces(path, rows=_ROWS_PER_GROUP):
+            rows = positions_in(piece["file_name"], positions)
+            kept = (rows >= 0) & (known.origins[rows] == origin)
+            piece = conformed(_named(piece, names) if unnamed else piece, schema)
+            yield piece.filter(pa.array(kept, pa.bool_())), rows[kept]
+
+    # A chunk is opened only when its turn comes.
+    origins, firsts = np.unique(known.origins, return_index=True)
+    paths = {n: run.table(name, known.chunks[n]) for n in origins[np.argsort(firsts)] if n >= 0}
+    # An earlier release's rows have fewer columns.
+    stored = [*paths.values(), run.table(name)]
+    schema = common_schema(pq.read_schema(path) for path in stored if path.exists())
+    new = (
+        (firsts[origins.searchsorted(origin)], *piece)
+        for origin, path in paths.items()
+        if path.exists()
+        for piece in current(origin, path)
+    )
+    earlier = current(-1, run.table(name)) if run.table(name).exists() else iter([])
+    old = ((rows[0] if len(rows) else 0, piece, rows) for piece, rows in earlier)
+    paths_of = pa.array([split_frame(file)[0] for file in files]).dictionary_encode().indices
+    file_starts = np.searchsorted(paths_of, paths_of)
+    return _in_order(heapq.merge(old, new, key=lambda x: x[0]), file_starts)
+
+
+def _in_order(
+    pieces: Iterable[tuple[int, pa.Table, np.ndarray]], file_starts: np.ndarray
+) -> Iterator[pa.Table]:
+    """Sort pieces that come with a bound below which no later piece has a row."""
+    held: list[tuple[pa.Table, np.ndarray]] = []
+    count, limit = 0, _ROWS_PER_GROUP
+    for bound, piece, rows in chain(pieces, [(-1, None, np.zeros(0))]):
+        if piece is None or count >= limit:
+            table = pa.concat_tables([one for one, _ in held])
+            places = np.concatenate([one for _, one in held])
+            order = np.argsort(places, kind="stable")
+            cut = len(order) if piece is None else places[order].searchsorted(file_starts[bound])
+            yield table.take(order[:cut])
+            held = [(table.take(order[cut:]), places[order[cut:]])]
+            count = len(order) - cut
+            limit = max(_ROWS_PER_GROUP, 2 * count)
+        held.append((piece, rows))
+        count += len(rows)
+
+
+def _named(objects: pa.Table, names: Sequence[str]) -> pa.Table:
+    """For rows that were written while the classes had only numbers."""
+    named = names_at(names, pc.cast(objects["class_name"], pa.int64()).to_numpy())
+    return objects.set_column(objects.column_names.index("class_name"), "class_name", named)

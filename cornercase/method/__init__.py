@@ -1,0 +1,1 @@
+"""From samples to objects, their criteria and their categories."""

@@ -1,0 +1,82 @@
+"""Keep an object's masks and IoUs in a few hundred bytes, so that showing it needs no model.
+
+A small mask says what share of the object's masks set each point of a grid over their window.
+It is stored as the window's x1, y1, x2 and y2, and then the grid's levels, deflated.
+
+Shape letters:
+    C: objects    h, w: the window's size
+"""
+
+import struct
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InputError
+
+GRID_SIDE = 48
+MAX_IOUS = 32
+_TOP_LEVEL = 7
+_WINDOW = struct.Struct("<4I")
+
+
+def grid_points(length: Any, count: int = GRID_SIDE) -> np.ndarray:
+    """The pixel under the centre of each of `count` equal cells."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
+def encode(shares: np.ndarray, window: Any) -> bytes:
+    """From the shares at the `grid_points` of an XYXY window."""
+    rows, columns = (grid_points(GRID_SIDE, side) for side in _grid_shape(window))
+    # Exactly a half is no majority, so it rounds down.
+    levels = np.ceil(shares[np.ix_(rows, columns)] * _TOP_LEVEL - 0.5).astype(np.uint8)
+    return _WINDOW.pack(*window) + zlib.compress(levels.tobytes())
+
+
+def encode_whole(mask: np.ndarray) -> bytes | None:
+    """From one binary mask of the image's size; None if it is empty."""
+    ys, xs = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    if not len(ys):
+        return None
+    rows, columns = (x[0] + grid_points(x[-1] + 1 - x[0]) for x in (ys, xs))
+    return encode(mask[np.ix_(rows, columns)], (xs[0], ys[0], xs[-1] + 1, ys[-1] + 1))
+
+
+def _grid_shape(window: Any) -> tuple[int, int]:
+    x1, y1, x2, y2 = window
+    return min(y2 - y1, GRID_SIDE), min(x2 - x1, GRID_SIDE)
+
+
+def shares_in(
+    small: bytes, box: Any, size: tuple[int, int], shade: Callable[[Any], Any] = np.asarray
+) -> np.ndarray:
+    """The `shade` of the shares in an XYXY part of the image, drawn at a height and width."""
+    try:
+        window = _WINDOW.unpack_from(small)
+        levels = zlib.decompressobj().decompress(small[_WINDOW.size :], GRID_SIDE**2)
+        grid = np.frombuffer(levels, np.uint8).reshape(_grid_shape(window))
+    except (struct.error, zlib.error, ValueError) as error:
+        raise InputError("The table's mask column is damaged.") from error
+    scale = np.tile(np.array(size[::-1]) / np.subtract(box[2:], box[:2]), 2)
+    x1, y1, x2, y2 = ((np.array(window) - np.tile(box[:2], 2)) * scale).round().astype(int).tolist()
+    own = Image.fromarray(shade(grid.astype(np.float32) / _TOP_LEVEL))
+    canvas = Image.new("F", size[::-1])
+    canvas.paste(own.resize((max(x2 - x1, 1), max(y2 - y1, 1)), 2), (x1, y1))  # 2: bilinear
+    return np.asarray(canvas)
+
+
+def full_mask(small: bytes, image_size: tuple[int, int]) -> np.ndarray:
+    """The pixels of the whole image that most masks set."""
+    return shares_in(small, (0, 0, *image_size[::-1]), image_size) > 0.5
+
+
+def padded_ious(groups: list[np.ndarray]) -> np.ndarray:
+    """(C, MAX_IOUS), filled with -1. Of a larger group it has evenly spaced ranks."""
+    table = np.full((len(groups), MAX_IOUS), -1, np.float32)
+    for row, ious in zip(table, groups, strict=True):
+        count = min(len(ious), MAX_IOUS)
+        row[:count] = np.sort(ious)[grid_points(len(ious), count)].round(3)
+    return table

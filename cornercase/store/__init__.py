@@ -1,0 +1,1 @@
+"""Tables, their provenance, and the run folder that holds them."""

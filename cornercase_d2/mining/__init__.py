@@ -1,1 +1,0 @@
-"""Run a model over unlabelled images, and choose those that are worth labelling."""
