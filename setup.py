@@ -36,14 +36,14 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=find_packages(include=["cornercase_d2*", "uad_d2*"]),
+    packages=find_packages(include=["cornercase*", "uad_d2*"]),
     package_data={
         "cornercase_d2": [
             "configs/*.yaml",
             "configs/*/*.yaml",
             "configs/*/*.py",
-            "report/templates/*",
-        ]
+        ],
+        "cornercase": ["report/templates/*"],
     },
     # torch and Detectron2 are the user's own builds, so they are not listed.
     install_requires=[
@@ -54,6 +54,7 @@ setup(
         "pyarrow>=14",
         "matplotlib>=3.7",
         "pillow",
+        "pycocotools",
         "scikit-learn>=1.1",
         "scipy>=1.7",
         "tabulate",
@@ -61,5 +62,5 @@ setup(
         *keep_installed(),
     ],
     extras_require={"timm": ["huggingface_hub", "safetensors"]},
-    entry_points={"console_scripts": ["cornercase = cornercase_d2.cli:main"]},
+    entry_points={"console_scripts": ["cornercase = cornercase.cli:main"]},
 )

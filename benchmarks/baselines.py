@@ -12,8 +12,8 @@ from detectron2.modeling import GeneralizedRCNN
 from detectron2.structures import Instances
 from torch.nn import functional as F
 
-from cornercase_d2 import Samples
 from cornercase.method.clustering import bgm
+from cornercase_d2 import Samples
 from cornercase_d2.modeling.heads import box_chain, mask_chain
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -17,13 +17,21 @@ from running import cornercase, parser, show
 from sources import SPLITS, Runs
 from timing import seconds_per_image
 
-from cornercase_d2 import CATEGORIES, assign_categories
 from cornercase.analysis.margins import margin_rows
-from cornercase.analysis.verdicts import CONTENDERS, MEASURES, Measured, calibration_errors, judge_held_out, reliability_rows, scores_of
-from cornercase.method.boxes import from_xywh
-from cornercase.decision import CLASSIFIERS
 from cornercase.analysis.summary import count_categories
+from cornercase.analysis.verdicts import (
+    CONTENDERS,
+    MEASURES,
+    Measured,
+    calibration_errors,
+    judge_held_out,
+    reliability_rows,
+    scores_of,
+)
+from cornercase.decision import CLASSIFIERS
+from cornercase.method.boxes import from_xywh
 from cornercase.store.table import category_indices, read_table
+from cornercase_d2 import CATEGORIES, assign_categories
 
 MAIN = ("nms_off", "mc10", "mc100", "uad")
 SOURCES = (*MAIN, "mc10_without_dropout", "mc10_with_dropout", "ensemble")

@@ -19,17 +19,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from running import show
 
-from cornercase_d2 import CRITERIA, read_table
 from cornercase.method.embedding import EMBEDDING_SIZE, embedding_column
 from cornercase.selection.values import VALUE_COLUMNS
 from cornercase.store.table import CORNERS, with_columns, write_pieces, write_table
+from cornercase_d2 import CRITERIA, read_table
 
 OBJECTS_PER_IMAGE, FRAMES_PER_SCENE = 15, 20
 
 
 _MEASURED = """
 import sys
-from cornercase_d2.cli import main
+from cornercase.cli import main
 from running import peak_bytes
 code = main()
 print(peak_bytes())

@@ -13,8 +13,8 @@ def main() -> None:
     started = time.perf_counter()
     from timing import clock
 
-    from cornercase_d2 import ClusterPostprocessor
     from cornercase import cli
+    from cornercase_d2 import ClusterPostprocessor
     from cornercase_d2.modeling import Sampler, SamplingRCNN, SamplingUAD
 
     imported, busy, depth = time.perf_counter(), 0.0, 0

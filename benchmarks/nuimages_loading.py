@@ -12,8 +12,9 @@ from detectron2.utils.file_io import PathManager
 from nuimages_tree import write_tree
 from torch.utils.data import DataLoader, Dataset
 
+from cornercase.io.records import Record, bulk_loading
 from cornercase_d2.data.nuimages import load_nuimages
-from cornercase.io.records import Record, SharedRecords, bulk_loading
+from cornercase_d2.data.records import SharedRecords
 
 
 def private_megabytes() -> float:

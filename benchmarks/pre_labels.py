@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from cornercase_d2 import CATEGORIES, DecisionFunction, read_table
-from cornercase.method.categories import FP, TP
 from cornercase.analysis.summary import count_categories
 from cornercase.labelling.pre_labels import saves_work
+from cornercase.method.categories import FP, TP
 from cornercase.store.table import category_indices, expected_counts
+from cornercase_d2 import CATEGORIES, DecisionFunction, read_table
 
 
 def main() -> None:

@@ -24,8 +24,7 @@ from speed import MC, model_inputs, steered_weights
 from timing import read_images, time_in_turn
 
 from cornercase_d2 import ClusterPostprocessor, Samples
-from cornercase.cli.shared import silence_false_alarms
-from cornercase_d2.engine import load_config
+from cornercase_d2.engine import load_config, silence_false_alarms
 
 CONFIG = "Base-Mask-RCNN-R50-FPN.yaml"
 

@@ -21,8 +21,7 @@ from running import show
 from steering import steer
 from timing import read_images, time_in_turn
 
-from cornercase.cli.shared import silence_false_alarms
-from cornercase_d2.engine import load_config
+from cornercase_d2.engine import load_config, silence_false_alarms
 from uad_d2.layout import choose_layout
 
 PLAIN = ["MODEL.META_ARCHITECTURE", "GeneralizedRCNN", "MODEL.ROI_HEADS.SCORE_THRESH_TEST", 0.3]

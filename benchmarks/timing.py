@@ -10,9 +10,9 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.engine import DefaultPredictor
 
-from cornercase.cli.shared import silence_false_alarms
 from cornercase.io.media import find_media
 from cornercase.io.reader import read_image
+from cornercase_d2.engine import silence_false_alarms
 
 
 def clock() -> float:

@@ -26,8 +26,7 @@ from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-from cornercase.cli.shared import silence_false_alarms
-from cornercase_d2.engine import load_config
+from cornercase_d2.engine import load_config, silence_false_alarms
 
 CANDIDATES, OBJECTS, THRESHOLD = 500, 15, 0.05
 Inputs = dict[str, Any]

@@ -13,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 from tidecv import TIDE, Data, datasets
 
-from cornercase_d2 import CATEGORIES
 from cornercase.cli import main as cornercase
 from cornercase.io.files import read_json
+from cornercase_d2 import CATEGORIES
 
 NAMES = ("TP", "Loc", "Cls", "Both", "Dupe", "Bkg", "ignored", "over 100")
 

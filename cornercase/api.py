@@ -1,27 +1,192 @@
-"""From a run's tables to its selected.txt and its report."""
+"""The commands that make and read run folders, as functions. The command line only prints them."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from .analysis.summary import write_precisions
+from .analysis.tally import Figures, Tally
+from .decision import FILE_START, DecisionFunction
+from .errors import require
+from .inference.distributed import holding, on_all, on_first
+from .inference.inputs import Input, Lookup
+from .inference.runner import Options, Runner, failures
+from .io.files import PathLike, require_replaceable
+from .io.other_formats import require_no_other_format
 from .report.page import write_run_report
+from .selection import rules
 from .selection.labelled import describe_labelled
+from .selection.rules import Rule
+from .sources.models import Model
+from .sources.protocol import Source
+from .store.provenance import CLASS_NAMES
 from .store.run import REPORT, Run
+from .store.schema import PARTIAL
 from .store.selected import write_selected
-from .selection.rules import Rule, select
+from .store.table import objects_file, read_table
 
 
-def write_outcome(
+@dataclass(frozen=True)
+class Outcome:
+    """
+    Attributes:
+        notes: what was done, in sentences and tables.
+        figures: of `evaluate`.
+    """
+
+    run: Run
+    notes: list[str]
+    figures: Figures = field(default_factory=dict)
+
+
+def open_run(folder: PathLike) -> Run:
+    """The finished run of `evaluate`, `mine` or `train --eval-only` in a folder."""
+    return Run.finished(folder)
+
+
+def evaluate(
+    given: PathLike,
+    output: PathLike,
+    model: Model | Source,
+    *,
+    images: PathLike | None = None,
+    cvat_masks: str = "",
+    **options: Any,
+) -> Outcome:
+    """Run a model on a COCO file or a registered data set, and compare it with the labels.
+
+    `options` are the fields of `inference.runner.Options`.
+    """
+    require_no_other_format(Path(given))
+    # A figure that leaves images out is another figure.
+    options["max_failures"] = options.get("max_failures") or 0
+    runner = _runner(given, output, model, Lookup(images, cvat_masks), options)
+    labels, run = runner.given.labels, runner.run
+    require(
+        labels is not None and labels.labelled,
+        f"{given} has no labels. Name a COCO file with annotations, or use `cornercase mine`.",
+    )
+
+    def conclude(seen: int) -> Outcome:
+        figures = (tally := Tally.of_run(run)).figures()
+        write_precisions(run.table("objects"), figures["corner_cases"])
+        return Outcome(
+            run, [*_summary(runner, seen), "", tally.describe(figures, str(given))], figures
+        )
+
+    with holding(run.state.locked()):
+        seen = runner()
+        return on_first(lambda: conclude(seen))
+
+
+def mine(
+    given: PathLike,
+    output: PathLike,
+    model: Model | Source,
+    rule: Rule | None = None,
+    *,
+    images: PathLike | None = None,
+    cvat_masks: str = "",
+    labelled: Sequence[PathLike] = (),
+    **options: Any,
+) -> Outcome:
+    """Run a model on any input, choose the images to label, and write the report.
+
+    `options` are the fields of `inference.runner.Options`.
+    """
+    rule, lookup = rule or Rule(), Lookup(images, cvat_masks)
+    runner = _runner(given, output, model, lookup, options)
+    for one in labelled:
+        Input.for_rank(str(one), lookup)
+    run = runner.run
+    runner.check_names = lambda names: rule.check(
+        bool(runner.options.decision or run.decision_file), names
+    )
+    with holding(run.state.locked()):
+        seen = runner()
+        notes = on_first(lambda: choose(run, rule, labelled, lookup, source=runner.source))
+        return Outcome(run, on_first(lambda: _summary(runner, seen)) + notes)
+
+
+def select(
+    folder: PathLike,
+    rule: Rule | None = None,
+    *,
+    labelled: Sequence[PathLike] = (),
+    images: PathLike | None = None,
+    opts: Sequence[str] = (),
+) -> Outcome:
+    """Choose from a finished run. Only a `labelled` image that it lacks needs the model."""
+    run = open_run(folder)
+    with run.state.locked():
+        return Outcome(run, choose(run, rule or Rule(), labelled, Lookup(images), opts))
+
+
+def fit(table: PathLike, output: PathLike | None = None, **options: Any) -> DecisionFunction:
+    """Fit on a labelled run or table. `options` are `DecisionFunction.fit`'s."""
+    if output is not None:
+        require_replaceable(Path(output), FILE_START, "a decision file")
+    decision = DecisionFunction.fit(*read_table(objects_file(Path(table))), **options)
+    if output is not None:
+        decision.save(output)
+    return decision
+
+
+def choose(
     run: Run,
     rule: Rule,
-    labelled: Sequence[str] = (),
+    labelled: Sequence[PathLike] = (),
+    lookup: Lookup | None = None,
     opts: Sequence[str] = (),
     *,
+    source: Source | None = None,
     with_report: bool = True,
 ) -> list[str]:
-    """Return what it did. Only new `labelled` images need the model."""
-    excluded = describe_labelled(run, labelled, opts) if labelled else None
-    selection = select(run.folder, rule, excluded)
+    """Write a run's selection and report, and return what it did. The caller holds the lock."""
+    inputs = [str(one) for one in labelled]
+    excluded = describe_labelled(run, inputs, lookup or Lookup(), opts, source) if inputs else None
+    selection = rules.select(run.folder, rule, excluded)
     notes = selection.notes + write_selected(run, selection.file_names)
     run.state.update(notes=notes)
     if with_report:
         write_run_report(run, run.folder / REPORT)
     return notes
+
+
+def _runner(
+    given: PathLike, output: PathLike, model: Model | Source, lookup: Lookup, values: dict[str, Any]
+) -> Runner:
+    run, recipe = Run(output), model if isinstance(model, Model) else None
+    # A config can register the input, and name a decision function. Results need the input first.
+    values = (recipe.configure() if recipe else {}) | {
+        k: x for k, x in values.items() if x is not None
+    }
+    options = Options(**values)
+    options = replace(options, decision=Path(options.decision) if options.decision else None)
+    found, sources = Input.for_rank(str(given), lookup, run.folder), list[Source]()
+    on_all(lambda: sources.append(model.load(found.labels) if isinstance(model, Model) else model))
+    return Runner(run, found, sources[0], recipe, options, DecisionFunction.load)
+
+
+def _summary(runner: Runner, seen: int) -> list[str]:
+    run, ignored = runner.run, runner.given.ignored
+    images = pq.read_table(run.table("images"), columns=["status", "reason"])
+    objects, failed = pq.read_metadata(run.table("objects")).num_rows, failures(images)
+    ready, partial = (images.filter(pc.equal(images["status"], x)) for x in ("ok", PARTIAL))
+    lines = [f"{len(ready)} images with {objects} objects; {seen} images were new."]
+    if len(failed):
+        lines.append(f"Skipped {len(failed)} images, which the report lists. {failed['reason'][0]}")
+    if len(partial):
+        first = partial["reason"][0]
+        lines.append(f"Read {len(partial)} videos in part, which the report lists. {first}")
+    if ignored:
+        lines.append(f"Ignored {ignored} files that are not named as images or videos.")
+    if CLASS_NAMES not in run.provenance:
+        lines.append("Nothing names the classes, so they are shown by number. See --classes.")
+    return lines

@@ -6,7 +6,7 @@ class InputError(ValueError):
 
 
 # A full disk, and a training that diverges, are for the user to mend as well.
-_USER_ERRORS: list[type[Exception]] = [InputError, OSError, FloatingPointError]
+_USER_ERRORS: list[type[Exception]] = [InputError, OSError, FloatingPointError, MemoryError]
 
 
 def user_errors(*more: type[Exception]) -> tuple[type[Exception], ...]:
@@ -17,7 +17,7 @@ def user_errors(*more: type[Exception]) -> tuple[type[Exception], ...]:
 
 def one_line(error: BaseException) -> str:
     """The message, without the traceback that a data loader's worker puts before it."""
-    text = str(error)
+    text = "Out of memory." if isinstance(error, MemoryError) else str(error)
     if text.startswith("Caught ") and "Original Traceback" in text:
         return text.strip().rpartition("\n")[2].partition(": ")[2]
     return text.replace("\n", " ") if isinstance(error, FloatingPointError) else text

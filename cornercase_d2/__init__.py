@@ -1,17 +1,28 @@
 """Find a detector's corner cases without labels. Importing this registers its models."""
 
-from cornercase.method.categories import CATEGORIES, assign_categories
-from cornercase.method.clustering import CLUSTERING_REGISTRY
-from .config import add_cornercase_config
-from cornercase.method.criteria import CRITERIA, cluster_criteria
-from .data import register_coco, register_datasets, register_hold_out, register_nuimages
 from cornercase.decision import DecisionFunction
-from cornercase.errors import InputError
-from .evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from .modeling import POSTPROCESSOR_REGISTRY, ClusterPostprocessor, EnsembleRCNN, MCDropoutRCNN, NMSOffRCNN, SamplingUAD
+from cornercase.errors import InputError, user_errors
 from cornercase.io.reader import read_image
+from cornercase.method.categories import CATEGORIES, assign_categories
+from cornercase.method.criteria import CRITERIA, cluster_criteria
 from cornercase.method.samples import Samples
 from cornercase.store.table import feature_columns, read_table, write_table
+from uad_d2 import UADError
+
+from .config import add_cornercase_config
+from .data import register_coco, register_datasets, register_hold_out, register_nuimages
+from .evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
+from .modeling import (
+    POSTPROCESSOR_REGISTRY,
+    ClusterPostprocessor,
+    EnsembleRCNN,
+    MCDropoutRCNN,
+    NMSOffRCNN,
+    SamplingUAD,
+)
+from .modeling.postprocessing import CLUSTERING_REGISTRY
+
+user_errors(UADError)
 
 __all__ = [
     "CATEGORIES",

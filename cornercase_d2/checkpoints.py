@@ -15,8 +15,11 @@ from torch import nn
 
 from cornercase.errors import InputError, require
 from cornercase.io.files import replacing, write_text
-from cornercase.store.provenance import require_finite
-from cornercase.sources.training_images import TrainingImages, is_from_zoo
+from cornercase.sources.training_images import TrainingImages
+from cornercase.sources.weights import require_finite
+
+from . import training_images
+from .training_images import is_from_zoo
 
 
 def require_weights_file(path: str) -> None:
@@ -57,7 +60,7 @@ class Checkpointer(DetectionCheckpointer):
         except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, OSError) as error:
             reason = str(error).partition("\n")[0][:200]
             raise InputError(f"Can't read {filename} as a checkpoint: {reason}") from error
-        self.trained_on = TrainingImages.of_weights(self._source, checkpoint)
+        self.trained_on = training_images.of_weights(self._source, checkpoint)
         return checkpoint
 
     def _load_model(self, checkpoint: Any) -> Any:

@@ -1,13 +1,18 @@
 """The config keys that this package adds. docs/configuration.md describes them."""
 
+import json
+from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 
-from cornercase.method.categories import MIN_IOU, TP_IOU
 from cornercase.errors import InputError
+from cornercase.method.categories import MIN_IOU, TP_IOU
+from cornercase.method.matching import Matcher
+from cornercase.method.summarizing import MAX_MASKS
 
 SHIPPED_CONFIGS = Path(__file__).parent / "configs"
 
@@ -22,7 +27,7 @@ DEFAULTS: dict[str, Any] = {
         "POSTPROCESSOR": "ClusterPostprocessor",
         "CLUSTERING": "consensus",
         "MIN_SHARE": 0.5,
-        "MAX_MASKS": 10,
+        "MAX_MASKS": MAX_MASKS,
         "DECISION": "",
         "FORCE_DECISION": False,
         "SCORE": "detector",
@@ -53,6 +58,16 @@ def with_defaults(cfg: CfgNode) -> CfgNode:
     cfg = cfg.clone()
     add_cornercase_config(cfg)
     return cfg
+
+
+def settings_of(cfg: CfgNode, keys: Iterable[str]) -> dict[str, Any]:
+    # Through JSON, so that a tuple equals the list that a stored provenance holds.
+    return json.loads(json.dumps({key: reduce(getattr, key.split("."), cfg) for key in keys}))
+
+
+def matcher_of(cfg: CfgNode) -> Matcher:
+    node = with_defaults(cfg).CORNER_CASE
+    return Matcher(node.IOU_TYPE, node.TP_IOU, node.MIN_IOU)
 
 
 def find_config(name: str) -> Path:

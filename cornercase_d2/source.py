@@ -1,104 +1,138 @@
-"""A trained source of samples, with the resizing that its evaluation uses."""
+"""A Detectron2 model as a source."""
 
 from __future__ import annotations
 
-import os
 import sys
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from typing import Any
 
-from PIL import Image
+import torch
+from cornercase.sources.augmented import DEFAULT_PASSES, augment
+from torch import nn
+from torch.nn import functional as F
+
+from cornercase.errors import require
+from cornercase.method.objects import Objects
+from cornercase.method.samples import Samples
+from cornercase.sources.models import Model
+from cornercase.sources.protocol import Description, ImageInput, Source
+from cornercase.sources.weights import hash_weights
+from cornercase.store.provenance import WEIGHTS
 
 from . import engine
-from cornercase.store import provenance
+from .config import matcher_of, settings_of
+from .data.catalog import classes_of
 from .data.mapper import prepare
-from .engine.classes import with_recorded_names
-from cornercase.errors import InputError, require
-from cornercase.io.hashes import image_hash
+from .engine.classes import class_count, with_recorded_names
+from .engine.sampling_models import sampling_experiment
+from .instances import objects_of
 from .modeling import Sampler
-from cornercase.io.reader import Reader, split_frame
-
-Inputs = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What a command was told of the model, from which a later one can build it again."""
-
-    config_file: str
-    opts: Sequence[str] = ()
-    imports: Sequence[str] = ()
-    folder: str = field(default_factory=os.getcwd)
-
-    def with_opts(self, opts: Sequence[str]) -> Recipe:
-        return replace(self, opts=[*self.opts, *opts])
-
-    def experiment(self) -> engine.Experiment:
-        with self._in_folder():
-            return engine.load_experiment(self.config_file, self.opts, self.imports)
-
-    def load(self) -> Detector:
-        with self._in_folder():
-            return Detector(self.experiment())
-
-    @contextmanager
-    def _in_folder(self) -> Iterator[None]:
-        here = os.getcwd()
-        # Relative paths in the config count from where the first command ran.
-        os.chdir(self.folder if os.path.isdir(self.folder) else here)
-        try:
-            yield
-        finally:
-            os.chdir(here)
+def _experiment(model: Model) -> engine.Experiment:
+    engine.silence_false_alarms()
+    imports = [model.path(name) if name.endswith(".py") else name for name in model.imports]
+    return engine.load_experiment(model.path(model.config_file), model.opts, imports, model.folder)
 
 
-class Detector:
-    """Its model gives no verdicts: those are added to the table, where they can be replaced."""
+def configure(model: Model) -> dict[str, Any]:
+    node = _experiment(model).cfg.CORNER_CASE
+    return {"decision": node.DECISION or None, "force": node.FORCE_DECISION}
 
-    def __init__(self, experiment: engine.Experiment) -> None:
-        cfg, trainer, _ = experiment
-        self.cfg = cfg = with_recorded_names(cfg)
-        cfg.merge_from_list(["CORNER_CASE.DECISION", "", "CORNER_CASE.SCORE", "detector"])
-        if cfg.MODEL.META_ARCHITECTURE == "GeneralizedRCNN" and trainer is engine.Trainer:
-            print("Sampling this stock model with MC-Dropout.", file=sys.stderr)
-            cfg.merge_from_list(["MODEL.META_ARCHITECTURE", "MCDropoutRCNN"])
-        require(not cfg.MODEL.LOAD_PROPOSALS, "New images have no precomputed proposals.")
-        model = engine.trained_model(cfg, trainer=trainer)
-        if not isinstance(model, Sampler):
-            raise InputError(
-                f"{type(model).__name__} draws no samples. "
-                "Use MCDropoutRCNN, NMSOffRCNN, EnsembleRCNN or UAD."
-            )
-        model.decision = None
-        self.model = model
-        self._mapper = trainer.build_test_mapper(cfg)
 
-    def require_origin(self, made_by: provenance.Provenance) -> None:
-        """Refuse to stand in for the model that made a table, unless it is that model."""
-        reasons = provenance.differences(made_by, self.model.provenance(), seed_matters=True)
-        require(not reasons, f"This is not the model that made the table: {'; '.join(reasons)}.")
+def wants_gpu(model: Model) -> bool:
+    return bool(_experiment(model).cfg.MODEL.DEVICE != "cpu")
 
-    def prepare(self, image: Image.Image) -> Inputs:
-        """Detectron2's model input format."""
-        return prepare(self._mapper, image)[0]
 
-    def read_ahead(self, names: Iterable[str]) -> Iterator[Future[Inputs]]:
-        """Each image's inputs and hash, made in threads while the model works on earlier ones."""
-        read, workers = Reader(self.cfg.INPUT.BIT_DEPTH), max(self.cfg.DATALOADER.NUM_WORKERS, 1)
+def load_source(model: Model) -> Source:
+    """The best source that fits the config's model."""
+    experiment = _experiment(model)
+    cfg = with_recorded_names(experiment.cfg)
+    require(not cfg.MODEL.LOAD_PROPOSALS, "New images have no precomputed proposals.")
+    # Verdicts are added to the table, where they can be replaced.
+    cfg.merge_from_list(["CORNER_CASE.DECISION", "", "CORNER_CASE.SCORE", "detector"])
+    experiment = sampling_experiment(experiment._replace(cfg=cfg))
+    network, trained_on = engine.load_trained(experiment.cfg, trainer=experiment.trainer)
+    if isinstance(network, Sampler):
+        return SamplerSource(experiment, network)
+    source = PlainSource(experiment, network, trained_on)
+    if model.augment:
+        return source
+    print(f"Sampling {type(network).__name__} with augmented passes.", file=sys.stderr)
+    return augment(source, DEFAULT_PASSES)
 
-        def load(name: str) -> Inputs:
-            return {**self.prepare(read(name)), "image_hash": image_hash(name)}
 
-        waiting: deque[Future[Inputs]] = deque()
-        # A video's frames come one after the other, so one thread reads them all.
-        with ThreadPoolExecutor(workers) as stills, ThreadPoolExecutor(1) as frames:
-            for name in names:
-                pool = stills if split_frame(name)[1] is None else frames
-                waiting.append(pool.submit(load, name))
-                if len(waiting) > 2 * workers:
-                    yield waiting.popleft()
-            yield from waiting
+class _ConfigSource(Source):
+    """It resizes as the config's evaluation does."""
+
+    def __init__(
+        self, experiment: engine.Experiment, count: int, made_by: dict[str, Any], trained_on: Any
+    ) -> None:
+        cfg = experiment.cfg
+        self.workers, self._mapper = (
+            cfg.DATALOADER.NUM_WORKERS,
+            experiment.trainer.build_test_mapper(cfg),
+        )
+        self.description = Description(
+            classes_of(cfg, count),
+            made_by[WEIGHTS],
+            {key: value for key, value in made_by.items() if key != WEIGHTS},
+            trained_on=trained_on,
+            bit_depth=cfg.INPUT.BIT_DEPTH,
+            matcher=matcher_of(cfg),
+        )
+
+    def prepare(self, image: ImageInput) -> dict[str, Any]:
+        assert image.picture is not None
+        inputs = prepare(self._mapper, image.picture)[0]
+        pixels = inputs["image"]
+        # A mapper that resizes has undone the pass's scale.
+        if image.scale != 1 and tuple(pixels.shape[1:]) != image.size:
+            size = [max(round(side * image.scale), 1) for side in pixels.shape[1:]]
+            inputs["image"] = F.interpolate(
+                pixels[None].float(), size, mode="bilinear", antialias=True
+            )[0]
+        return inputs
+
+
+class SamplerSource(_ConfigSource):
+    def __init__(self, experiment: engine.Experiment, model: Sampler) -> None:
+        model.decision, self._model = None, model
+        super().__init__(experiment, model.num_classes, model.provenance(), model.trained_on)
+
+    def sample(self, batch: Sequence[Any]) -> list[Samples]:
+        return [self._model.sample(inputs) for inputs in batch]
+
+    def summarize(self, samples: Samples) -> Objects:
+        return objects_of(self._model.postprocessor(samples))
+
+
+class PlainSource(_ConfigSource):
+    """One pass of any model that predicts boxes, known by its outputs alone."""
+
+    def __init__(self, experiment: engine.Experiment, model: nn.Module, trained_on: Any) -> None:
+        cfg, self._model = experiment.cfg, model
+        self._count = class_count(cfg) or len(classes_of(cfg, None).names or ())
+        self._count = self._count or getattr(model, "num_classes", 0)
+        require(self._count, "Nothing tells this model's classes. Set CORNER_CASE.CLASS_NAMES.")
+        self._threshold = cfg.CORNER_CASE.SCORE_THRESH
+        made_by = {WEIGHTS: hash_weights(model), "MODEL.META_ARCHITECTURE": type(model).__name__}
+        keys = (*Sampler.recorded_keys, "CORNER_CASE.SCORE_THRESH")
+        made_by |= settings_of(cfg, keys) | experiment.trainer.recorded_settings()
+        super().__init__(experiment, self._count, made_by, trained_on)
+
+    @torch.no_grad()
+    def sample(self, batch: Sequence[Any]) -> list[Samples]:
+        return [self._samples(self._model([inputs])[0]) for inputs in batch]
+
+    def _samples(self, output: dict[str, Any]) -> Samples:
+        instances: Any = output.get("instances")
+        require(
+            instances is not None
+            and instances.has("pred_boxes")
+            and instances.pred_boxes.tensor.shape[1] == 4,
+            f"{type(self._model).__name__} predicts no upright boxes.",
+        )
+        found = objects_of(instances[~(instances.scores < self._threshold)])
+        own: Any = {"scores": found.scores, "classes": found.classes, "masks": found.rles}
+        return Samples.of_detections(found.image_size, found.boxes, num_classes=self._count, **own)

@@ -37,7 +37,9 @@ def of_weights(path: str, checkpoint: dict[str, Any]) -> TrainingImages | None:
         digests = (f"{x % 2**64:016x}" for x in np.ravel(stored.get("digests", [])).tolist())
         samples = frozenset(map(str, stored["fingerprints"].tolist()))
         return TrainingImages((), frozenset(digests), samples, frozenset(stored["folders"]))
-    return TrainingImages(folders=frozenset(["train2017"])) if is_from_zoo(path, checkpoint) else None
+    return (
+        TrainingImages(folders=frozenset(["train2017"])) if is_from_zoo(path, checkpoint) else None
+    )
 
 
 def state_dict(images: TrainingImages) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from support import BASE_SETTINGS, SHARED, edited, mine_words, save_scene, stock_model, train_net
 
-from cornercase_d2 import DecisionFunction, read_table
 from cornercase.cli import main
+from cornercase_d2 import DecisionFunction, read_table
 from cornercase_d2.data.scenes import write_scenes
 
 hypothesis.settings.register_profile(

@@ -12,8 +12,8 @@ from detectron2.modeling import build_model
 from detectron2.structures import BitMasks, Instances
 from PIL import Image
 
-from cornercase_d2 import CATEGORIES, CRITERIA
 from cornercase.cli import main
+from cornercase_d2 import CATEGORIES, CRITERIA
 from cornercase_d2.data.scenes import draw_scene
 from cornercase_d2.engine import load_config
 from cornercase_d2.modeling import SamplingRCNN

@@ -29,7 +29,7 @@ BAD = {
 }
 CAPPED = """
 import json, resource, sys
-from cornercase_d2.cli import main
+from cornercase.cli import main
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
 sys.exit({main(words) for words in json.loads(sys.argv[1])} != {2})

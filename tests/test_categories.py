@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cornercase_d2 import CATEGORIES, InputError, assign_categories
 from cornercase.method.categories import match
+from cornercase_d2 import CATEGORIES, InputError, assign_categories
 
 
 def names(*args, **kwargs):

@@ -8,8 +8,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support import objects_file, train_net
 
-from cornercase_d2 import CRITERIA
 from cornercase.cli import main
+from cornercase_d2 import CRITERIA
 
 
 def categorize(results, truth, folder, *more):

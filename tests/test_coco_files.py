@@ -13,8 +13,8 @@ from PIL import Image
 from pycocotools import mask as mask_util
 from support import config, edited, objects_file, train_net, using
 
-from cornercase_d2 import engine
 from cornercase.io.masks import to_rle
+from cornercase_d2 import engine
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import torch
 from detectron2.engine import DefaultTrainer
 from support import ROOT, arguments, config, edited, objects_file, stock_model, train_net
 
-from cornercase_d2 import engine
 from cornercase.cli import main
+from cornercase_d2 import engine
 
 
 def test_the_script_runs_without_a_gpu_and_says_so(settings, monkeypatch):

@@ -9,8 +9,8 @@ import pytest
 import torch
 from support import BASE_SETTINGS, ROOT, arguments, edited, selected
 
-from cornercase_d2 import engine
 from cornercase.cli import main
+from cornercase_d2 import engine
 from cornercase_d2.cycle.pool import split
 from cornercase_d2.data.scenes import write_scenes
 

@@ -12,10 +12,17 @@ from sklearn import metrics
 from sklearn.tree import DecisionTreeClassifier
 from support import object_table
 
-from cornercase_d2 import CRITERIA, DecisionFunction, InputError, feature_columns, read_table, write_table
 from cornercase.cli import main
 from cornercase.decision import CLASSIFIERS, Scores, cross_validate, paper
 from cornercase.store.table import PROBABILITY_COLUMNS, category_indices, with_columns
+from cornercase_d2 import (
+    CRITERIA,
+    DecisionFunction,
+    InputError,
+    feature_columns,
+    read_table,
+    write_table,
+)
 
 STORED = Path(__file__).parent / "stored"
 MADE_BY = {"weights_sha256": "abc", "INPUT.MIN_SIZE_TEST": 800, "MODEL.MC_DROPOUT.SEED": 0}

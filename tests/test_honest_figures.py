@@ -10,8 +10,8 @@ import pytest
 import torch
 from support import ROOT, cornercase, object_table, train_net
 
-from cornercase_d2 import CRITERIA, DecisionFunction, InputError, read_table, write_table
 from cornercase.store.table import with_columns, write_pieces
+from cornercase_d2 import CRITERIA, DecisionFunction, InputError, read_table, write_table
 
 CASES = ["p_l_cc", "p_c_cc", "p_lc_cc"]
 

@@ -3,12 +3,12 @@ import pyarrow as pa
 import pytest
 from support import object_table
 
-from cornercase_d2 import DecisionFunction, write_table
 from cornercase.analysis.margins import margin_rows
 from cornercase.analysis.verdicts import calibration_errors, reliability_rows
 from cornercase.cli import main
 from cornercase.decision.intervals import SPREADS
 from cornercase.store.table import CORNERS, INTERVAL_COLUMNS, boxes_of, numbers, with_columns
+from cornercase_d2 import DecisionFunction, write_table
 
 
 def boxed_table(count, seed):

@@ -59,7 +59,7 @@ IMPATIENT = """
 import builtins, io, os, sys, time
 from datetime import timedelta
 from torch import distributed
-from cornercase_d2.cli import main
+from cornercase.cli import main
 
 init, new_group, real_open = distributed.init_process_group, distributed.new_group, open
 short, waited = timedelta(seconds=6), set()

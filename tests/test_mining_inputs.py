@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from support import save_scene, selected, write_video
 
-from cornercase_d2 import InputError
 from cornercase.inference.inputs import Source
+from cornercase_d2 import InputError
 
 
 def test_a_folder_as_users_keep_it(drives, mine, tmp_path, capsys):

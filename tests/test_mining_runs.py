@@ -18,10 +18,10 @@ from support import (
     train_net,
 )
 
-from cornercase_d2 import DecisionFunction, read_table, write_table
 from cornercase.cli import main
 from cornercase.inference import joining
 from cornercase.store.run import Run
+from cornercase_d2 import DecisionFunction, read_table, write_table
 
 
 @pytest.fixture(scope="module")
@@ -116,8 +116,8 @@ def test_a_full_disk_loses_at_most_a_chunk(many, whole, mine, tmp_path, monkeypa
 def test_a_killed_run_goes_on_with_two_ranks(many, whole, weights_file, tmp_path):
     words = mine_words(weights_file, many, tmp_path, "--budget", 2)
     script = (
-        "import os, sys; from cornercase_d2.cli import main\n"
-        "from cornercase_d2.mining.run import Run\n"
+        "import os, sys; from cornercase.cli import main\n"
+        "from cornercase.store.run import Run\n"
         "write = Run.write_chunk\n"
         "Run.write_chunk = lambda *args: (write(*args), os.kill(os.getpid(), 9))\n"
         "main(sys.argv[1:])"

@@ -12,13 +12,13 @@ from pycocotools import mask as mask_util
 from support import config, flat
 from torch.utils.data import DataLoader
 
-from cornercase_d2 import InputError, StreamingCOCOEvaluator, engine
 from cornercase.cli import main
 from cornercase.io.labels import Labels
-from cornercase_d2.data.mapper import MixedMaskMapper
 from cornercase.io.masks import box_polygon
-from cornercase_d2.data.nuimages import CATEGORY_CLASSES
 from cornercase.io.records import SharedRecords
+from cornercase_d2 import InputError, StreamingCOCOEvaluator, engine
+from cornercase_d2.data.mapper import MixedMaskMapper
+from cornercase_d2.data.nuimages import CATEGORY_CLASSES
 
 SIZE = (90, 160)
 

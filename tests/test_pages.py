@@ -5,10 +5,10 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, f1_score
 from support import BASE_SETTINGS, arguments, cards, objects_file, save_scene, train_net
 
-from cornercase_d2 import CRITERIA, DecisionFunction, read_table, write_table
 from cornercase.analysis import study
 from cornercase.cli import main
 from cornercase.method.criteria.densities import distances
+from cornercase_d2 import CRITERIA, DecisionFunction, read_table, write_table
 
 ATTACK = '<img src=x onerror="alert(1)">'
 

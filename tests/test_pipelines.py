@@ -14,8 +14,8 @@ import torch
 from detectron2.modeling import build_model
 from support import ROOT, assert_same_instances, config, flat, objects_file, scene
 
-from cornercase_d2 import read_table
 from cornercase.cli import main
+from cornercase_d2 import read_table
 from cornercase_d2.engine import load_experiment
 
 LAZY = {"mc_dropout_10_R_50_FPN": "COCO", "uad_R_50_1x": "UAD"}

@@ -8,8 +8,8 @@ from detectron2.layers import paste_masks_in_image
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cornercase_d2 import ClusterPostprocessor, Samples
 from cornercase.method.clustering import bgm, consensus
+from cornercase_d2 import ClusterPostprocessor, Samples
 
 A, NEAR_A, FAR = [10, 10, 50, 50], [14, 10, 54, 50], [70, 60, 95, 90]
 

@@ -13,12 +13,12 @@ from iopath.common.file_io import HTTPURLHandler
 from PIL import Image
 from support import config, edited, object_table, objects_file, train_net
 
-from cornercase_d2 import InputError, engine, read_table
 from cornercase.cli import main
-from cornercase.io.splits import hold_out
 from cornercase.decision import cross_validate
 from cornercase.decision.images import record_images, rows_among
+from cornercase.io.splits import hold_out
 from cornercase.store.table import with_columns
+from cornercase_d2 import InputError, engine, read_table
 
 
 def held(records, share=0.1, seed=0):

@@ -6,13 +6,18 @@ import torch
 from detectron2.config import get_cfg
 from detectron2.engine import DefaultPredictor
 from detectron2.layers import paste_masks_in_image
-from detectron2.modeling import ROI_BOX_HEAD_REGISTRY, build_model
-from detectron2.modeling.roi_heads import FastRCNNConvFCHead
+from detectron2.modeling import ROI_BOX_HEAD_REGISTRY, ROI_HEADS_REGISTRY, build_model
+from detectron2.modeling.roi_heads import FastRCNNConvFCHead, StandardROIHeads
 from detectron2.utils.events import EventStorage
 from detectron2.utils.visualizer import Visualizer
 from support import assert_same_instances, config, model_with, scene, stock_model
 
-from cornercase_d2 import CLUSTERING_REGISTRY, POSTPROCESSOR_REGISTRY, ClusterPostprocessor, InputError
+from cornercase_d2 import (
+    CLUSTERING_REGISTRY,
+    POSTPROCESSOR_REGISTRY,
+    ClusterPostprocessor,
+    InputError,
+)
 from cornercase_d2.modeling.dropout import ImageDropout
 
 SMALL = {
@@ -53,6 +58,10 @@ MODELS = {
     "rpn-dropout": {**FPN, "MODEL.MC_DROPOUT.RPN": True},
 }
 NO_DROPOUT = {"MODEL.MC_DROPOUT.RATE": 0.0, "MODEL.MC_DROPOUT.NUM_SAMPLES": 1}
+CASCADE = {
+    "MODEL.ROI_HEADS.NAME": "CascadeROIHeads",
+    "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG": True,
+}
 NMS_OFF = {"MODEL.META_ARCHITECTURE": "NMSOffRCNN"}
 
 
@@ -216,12 +225,18 @@ class ResidualHead(FastRCNNConvFCHead):
         return super().forward(x) + 1
 
 
+@ROI_HEADS_REGISTRY.register()
+class OwnROIHeads(StandardROIHeads):
+    def _forward_box(self, features, proposals):
+        return super()._forward_box(features, proposals[::-1])
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"MODEL.ROI_HEADS.NAME": "CascadeROIHeads"}, "Can't sample the ROI heads Cascade"),
+        ({"MODEL.ROI_HEADS.NAME": "OwnROIHeads"}, "Can't sample the ROI heads OwnROIHeads"),
+        (CASCADE | {"MODEL.ROI_BOX_HEAD.NAME": "ResidualHead"}, "Can't sample the box head"),
         ({"MODEL.ROI_BOX_HEAD.NAME": "ResidualHead"}, "Can't sample the box head ResidualHead"),
-        ({"MODEL.KEYPOINT_ON": True}, "keypoint"),
         ({"MODEL.MC_DROPOUT.RATE": 1.0}, "RATE"),
         ({"MODEL.MC_DROPOUT.NUM_SAMPLES": 0}, "NUM_SAMPLES"),
         ({"CORNER_CASE.CLUSTERING": "kmeans"}, "bgm, consensus"),

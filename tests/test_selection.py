@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
-from cornercase_d2 import write_table
+from cornercase.inference.tracks import flag_tracks
 from cornercase.method.embedding import EMBEDDING_SIZE, embedding_column, max_similarity
 from cornercase.selection import greedy
 from cornercase.selection.rules import Excluded, Rule, select
-from cornercase.inference.tracks import flag_tracks
 from cornercase.selection.values import Relevance
 from cornercase.store.table import verdict_columns
+from cornercase_d2 import write_table
 
 NOTHING = np.zeros((0, EMBEDDING_SIZE), np.float32)
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import model_with, scene, stock_model
 
-from cornercase_d2 import Samples
 from cornercase.method import clustering
 from cornercase.method.boxes import iou
+from cornercase_d2 import Samples
 from cornercase_d2.modeling.dropout import ImageDropout
 from cornercase_d2.modeling.pooling import Features
 

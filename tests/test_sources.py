@@ -14,11 +14,11 @@ from support import (
     train_net,
 )
 
-from cornercase_d2 import CRITERIA, ClusterPostprocessor, InputError, Samples, read_table
-from cornercase.method.candidates import SUPPORT, Candidates, measure_support
 from cornercase.cli import main
-from cornercase_d2.engine import Trainer
+from cornercase.method.candidates import SUPPORT, Candidates, measure_support
 from cornercase.store.table import INTERVAL_COLUMNS
+from cornercase_d2 import CRITERIA, ClusterPostprocessor, InputError, Samples, read_table
+from cornercase_d2.engine import Trainer
 
 UAD_CONFIG = "UAD/uad_R_18_small.yaml"
 UAD = {

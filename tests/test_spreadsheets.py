@@ -2,8 +2,8 @@ import csv
 
 import pyarrow as pa
 
-from cornercase_d2 import write_table
 from cornercase.cli import main
+from cornercase_d2 import write_table
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ..method.boxes import area
 from ..method.categories import CATEGORIES, CORNER_CASES
-from .summary import count_categories
 from ..store.table import boxes_of, category_indices
+from .summary import count_categories
 from .verdicts import Row, scores_of
 
 _SIZES = np.array(["small", "medium", "large"])

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from ..method.categories import C_CC, FP, L_CC, LC_CC, TP
-from ..method.criteria import CRITERIA
 from ..decision.images import group_folds
 from ..decision.paper import undersample
+from ..method.categories import C_CC, FP, L_CC, LC_CC, TP
+from ..method.criteria import CRITERIA
 from ..store.table import category_indices, feature_columns, feature_matrix, numbers
 from .verdicts import Row
 
@@ -27,7 +27,7 @@ SCORE_GROUPS = {
 def _criteria(table: pa.Table) -> tuple[tuple[str, ...], np.ndarray]:
     columns = feature_columns(table)
     names = tuple(name for name in CRITERIA if name in columns)
-    return names, feature_matrix(columns, names)
+    return names, feature_matrix(columns, names) if names else np.zeros((len(table), 0))
 
 
 def selection_rows(table: pa.Table) -> Iterator[Row]:
@@ -73,7 +73,9 @@ def score_curve_rows(table: pa.Table) -> Iterator[Row]:
     truth = category_indices(table)
     names = ("gt_box_iou", "score_top_mean", "score_top_std", "score_2nd_mean")
     # An FP matches nothing, so its IoU counts as 0 and it stays in the table's order.
-    values = np.nan_to_num(numbers(table, names))
+    values = numbers(table, names)
+    values[:, 1] = np.where(np.isnan(values[:, 1]), numbers(table, ["score"])[:, 0], values[:, 1])
+    values[:, 0] = np.nan_to_num(values[:, 0])
     for group, categories in SCORE_GROUPS.items():
         own = values[np.isin(truth, categories)]
         own, start = own[np.argsort(-own[:, 0], kind="stable")], 0

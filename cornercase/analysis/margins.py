@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from ..method.boxes import sizes
 from ..decision.intervals import SPREADS, Intervals, matched_rows
+from ..method.boxes import sizes
 from ..store.table import CORNERS, boxes_of, feature_columns, numbers
 from .verdicts import Row, Split
 
@@ -19,7 +19,9 @@ def _size(table: pa.Table) -> np.ndarray:
 _UNITS: dict[str, Callable[[pa.Table], np.ndarray]] = {
     "constant": lambda table: np.ones((len(table), 4)),
     "scaled by size": _size,
-    "scaled by spread": lambda table: (numbers(table, SPREADS) + 0.01) * _size(table),
+    "scaled by spread": lambda table: (
+        (np.nan_to_num(numbers(table, SPREADS)) + 0.01) * _size(table)
+    ),
 }
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from ..method.criteria import CRITERIA
+from ..inference.earlier_masks import EarlierMasks
 from ..io.files import replacing
 from ..io.spreadsheet import write_csv
-from cornercase_d2.source import Detector
-from ..inference.earlier_masks import EarlierMasks
-from ..store.provenance import differences
+from ..method.criteria import CRITERIA
 from ..report.gallery import Gallery
 from ..report.overview import Overview
 from ..report.reasons import MEANINGS
 from ..report.rendering import file_url, write_page
+from ..sources.protocol import Source
+from ..store.provenance import differences
 from . import plots
 from .study import Study
 from .verdicts import MEASURES, Row
@@ -29,9 +29,9 @@ _PLOTS = {
 
 
 def write_analysis(
-    folder: Path, studies: dict[str, Study], level: float, detector: Detector | None = None
+    folder: Path, studies: dict[str, Study], level: float, source: Source | None = None
 ) -> None:
-    """`detector` adds masks to the examples of the tables of format 1 that it made."""
+    """`source` adds masks to the examples of the tables of format 1 that it made."""
     files: dict[str, list[Row]] = {}
     sections = []
     for number, (name, study) in enumerate(tqdm(studies.items(), unit="table", disable=None), 1):
@@ -43,7 +43,7 @@ def write_analysis(
                 draw(results[key]).savefig(scratch)
                 pictures[key] = file_url(scratch.read_bytes(), "png")
         own = {"name": name, "path": study.path, "notes": study.notes, "plots": pictures}
-        sections.append({**results, **own, "cards": _cards(study, detector)})
+        sections.append({**results, **own, "cards": _cards(study, source)})
     for key, rows in files.items():
         table = (
             pa.Table.from_pylist(rows) if rows else pa.table({"table": pa.array([], pa.string())})
@@ -64,10 +64,10 @@ def _with_intervals(row: Row) -> Row:
     return {"table": row["table"], "classifier": row["classifier"], **cells}
 
 
-def _cards(study: Study, detector: Detector | None) -> list[dict[str, Any]]:
-    if detector is not None and differences(study.made_by, detector.model.provenance(), True):
-        detector = None
-    earlier = EarlierMasks(None if detector is None else lambda: detector)
+def _cards(study: Study, source: Source | None) -> list[dict[str, Any]]:
+    if source is not None and differences(study.made_by, source.description.provenance(), True):
+        source = None
+    earlier = EarlierMasks(None if source is None else lambda: source)
     gallery = Gallery(Overview(study.path, with_values=False), study.made_by, earlier)
     examples = study.examples()
     return [

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..method.categories import CATEGORIES, FP, TP
-from ..method.criteria import CRITERIA
 from ..decision.function import require_enough
 from ..decision.images import group_folds, record_images, rows_among
 from ..decision.paper import ESTIMATORS, undersample
 from ..decision.scoring import held_out_splits
 from ..errors import require
-from .summary import read_precisions
+from ..method.categories import CATEGORIES, FP, TP
+from ..method.criteria import CRITERIA
 from ..store.provenance import differences
-from ..store.table import category_indices, read_table, table_beside, training_flags
+from ..store.table import (
+    category_indices,
+    feature_columns,
+    read_table,
+    table_beside,
+    training_flags,
+)
 from .counts import breakdown_rows, category_row
 from .criteria import correlation_rows, score_curve_rows, selection_rows
 from .margins import margin_rows
+from .summary import read_precisions
 from .verdicts import CONTENDERS, Measured, Row, confusion_rows, judge_held_out, reliability_rows
 
 # More rows hardly move the figures.
@@ -73,7 +78,10 @@ class Study:
     def judged(self) -> dict[str, pa.Table]:
         """Each contender's verdicts on the held-out rows."""
         few = [(self._undersampled(fitting), held) for fitting, held in self.splits]
-        return {x: judge_held_out(few if x in ESTIMATORS else self.splits, x) for x in CONTENDERS}
+        # A results file gives no criteria, which are all that some contenders read.
+        has_criteria = feature_columns(self.table).keys() & set(CRITERIA)
+        names = CONTENDERS if has_criteria else ("default", "default, score alone")
+        return {x: judge_held_out(few if x in ESTIMATORS else self.splits, x) for x in names}
 
     def _undersampled(self, table: pa.Table) -> pa.Table:
         """The table itself, unless undersampling would leave the paper's classifiers too much."""
@@ -96,6 +104,7 @@ class Study:
             "confusion": [
                 {"classifier": name, **row}
                 for name in ("default", "gpc")
+                if name in judged
                 for row in confusion_rows(judged[name])
             ],
             "reliability": list(reliability_rows(judged["default"])),
@@ -124,5 +133,4 @@ def _labelled(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     require(len(table), f"No row of {path} has a category. Evaluate on images with ground truth.")
     missing = [name for name in _EXAMPLE_COLUMNS if name not in table.column_names]
     require(not missing, f"{path} lacks the columns {', '.join(missing[:5])}.")
-    require(pc.count(table[CRITERIA[0]]).as_py(), f"{path} has no criteria to analyze.")
     return table, made_by

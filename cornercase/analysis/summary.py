@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from ..method.categories import CATEGORIES, CATEGORY_KEYS
 from ..io.files import read_json, write_json
+from ..method.categories import CATEGORIES, CATEGORY_KEYS
 
 _PRECISIONS, _PRECISION_KEYS = "ap50.json", ("box_AP50", "mask_AP50")
 

@@ -1,69 +1,85 @@
-"""The little that the evaluator keeps of each image, and the tables that it prints from it."""
+"""The little that is kept of each image for a run's figures: Table 1, AP and the estimates."""
 
 from __future__ import annotations
 
-import logging
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ..decision import DecisionFunction, HonestScores
+from ..method.average_precision import precisions_of
 from ..method.categories import CATEGORIES
-from ..io.class_names import ClassPairs
-from ..decision import HonestScores
-from ..store.table import category_indices, expected_counts
-from ..method.average_precision import Matches, accumulate, mean_precision
+from ..method.class_order import ClassPairs
+from ..store.run import Run
+from ..store.table import category_indices, expected_counts, read_pieces
 from .summary import category_figures, count_categories, estimate_heading, format_counts
 
-# Under Detectron2's name, so that a script which calls its `setup_logger()` shows the tables.
-logger = logging.getLogger(f"detectron2.{__name__}")
-
-
-def _no_counts() -> np.ndarray:
-    return np.zeros(len(CATEGORIES), dtype=np.int64)
+Figures = dict[str, dict[str, float]]
+_TABLES_PER_PIECE = 256
 
 
 @dataclass
 class Tally:
     """One rank's, or the sum of several."""
 
-    categories: np.ndarray = field(default_factory=_no_counts)
+    categories: np.ndarray = field(default_factory=lambda: np.zeros(len(CATEGORIES), np.int64))
     expected: np.ndarray = field(default_factory=lambda: np.zeros(len(CATEGORIES)))
     pairs: ClassPairs = field(default_factory=ClassPairs)
     scores: HonestScores = field(default_factory=HonestScores)
-    rows: Counter[str] = field(default_factory=Counter)  # by table
-    matches: list[dict[str, Matches]] = field(default_factory=list)  # per image: "bbox", "segm"
+    missed: int = 0
+    matches: list[pa.Table] = field(default_factory=list)
+    uncalibrated: int = 0
 
-    def add(self, tables: dict[str, pa.Table], fitted_on: frozenset[str] | None) -> None:
-        self.rows.update({name: len(table) for name, table in tables.items()})
-        objects = tables["objects"]
-        self.categories += count_categories(category_indices(objects))
-        self.pairs.add(objects)
-        if "predicted" in objects.column_names:
+    @classmethod
+    def of_run(cls, run: Run) -> Tally:
+        """Over the images that its input still has."""
+        tally, images = cls(), run.read("images")
+        names = images.filter(pc.equal(images["status"], "ok"))["file_name"].combine_chunks()
+        decision = DecisionFunction.load(run.decision_file) if run.decision_file else None
+        for name in "objects", "missed", "matches":
+            for piece in read_pieces(run.table(name)) if run.table(name).exists() else ():
+                tally.add({name: piece.filter(pc.is_in(piece["file_name"], names))}, decision)
+        return tally
+
+    def add(self, tables: Mapping[str, pa.Table], decision: DecisionFunction | None = None) -> None:
+        self.missed += len(tables.get("missed", ()))
+        if "matches" in tables:
+            self.matches.append(tables["matches"].drop_columns("file_name"))
+        if len(self.matches) > _TABLES_PER_PIECE:
+            self.matches = [pa.concat_tables(self.matches).combine_chunks()]
+        if (objects := tables.get("objects")) is not None:
+            self.categories += count_categories(category_indices(objects))
+            self.pairs.add(objects)
+        if objects is not None and "predicted" in objects.column_names:
             self.expected += expected_counts(objects)
-            self.scores += HonestScores.of(objects, fitted_on or frozenset())
+            self.scores += HonestScores.of(objects, decision.images if decision else frozenset())
+            self.uncalibrated += decision is not None and not decision.is_calibrated
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
-    def report(self, dataset_name: str, is_calibrated: bool) -> dict[str, dict[str, float]]:
-        """Log the tables, and return their figures."""
+    def figures(self) -> Figures:
+        """ "corner_cases" with labels, and "decision" with a decision function."""
         results = {}
         if self.matches:
-            figures = {**category_figures(self.categories), "fn": self.rows["missed"]}
-            for name, kind in (("box", "bbox"), ("mask", "segm")):
-                if images := [one[kind] for one in self.matches if kind in one]:
-                    figures[f"{name}_AP50"] = mean_precision(
-                        accumulate(images, kind, only_ap50=True)
-                    )
-            logger.info("Corner cases in %s:\n%s", dataset_name, format_counts(figures))
-            results["corner_cases"] = figures
+            precisions = precisions_of(pa.concat_tables(self.matches))
+            results["corner_cases"] = (
+                category_figures(self.categories) | {"fn": self.missed} | precisions
+            )
         if self.expected.any():
-            figures = category_figures(self.expected)
-            table = format_counts(figures, estimate_heading(is_calibrated))
-            logger.info("Without labels, in %s:\n%s\n%s", dataset_name, table, self.scores)
+            results["decision"] = own = category_figures(self.expected)
             if (unseen := self.scores.unseen).support.any():
-                figures |= {"weighted_F1": unseen.weighted_f1, "macro_F1": unseen.macro_f1}
-            results["decision"] = figures
+                own |= {"weighted_F1": unseen.weighted_f1, "macro_F1": unseen.macro_f1}
         return results
+
+    def describe(self, figures: Figures, name: str) -> str:
+        parts = []
+        if "corner_cases" in figures:
+            parts.append(f"Corner cases in {name}:\n{format_counts(figures['corner_cases'])}")
+        if "decision" in figures:
+            table = format_counts(figures["decision"], estimate_heading(not self.uncalibrated))
+            parts.append(f"Without labels, in {name}:\n{table}\n{self.scores}")
+        return "\n\n".join(parts)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..method.categories import CATEGORIES, CORNER_CASES
-from ..method.criteria import CRITERIA
 from ..decision import CLASSIFIERS, DecisionFunction, Scores
 from ..decision.images import image_keys
+from ..method.categories import CATEGORIES, CORNER_CASES
+from ..method.criteria import CRITERIA
 from ..store.table import PROBABILITY_COLUMNS, category_indices, numbers
 
 Row = dict[str, Any]

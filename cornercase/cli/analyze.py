@@ -1,4 +1,4 @@
-"""Make the paper's evaluation from object tables with ground truth, as a page and data files."""
+"""`cornercase analyze`"""
 
 import argparse
 import os
@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ..decision.intervals import DEFAULT_LEVEL
 from ..errors import require
-from cornercase_d2.source import Recipe
 from ..report.rendering import require_page_replaceable
-from .shared import add_model_flags
+from ..sources.models import Model
+from ..store.table import objects_file
+from .flags import add_config_flags
 
 
 def parser() -> argparse.ArgumentParser:
@@ -25,7 +26,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--level", type=float, default=DEFAULT_LEVEL, help=f"of the intervals ({DEFAULT_LEVEL})"
     )
-    add_model_flags(parser, help="the model of a table of format 1, to add its masks")
+    add_config_flags(parser, help="the model of a table of format 1, to add its masks")
     return parser
 
 
@@ -50,19 +51,16 @@ def run(args: argparse.Namespace) -> None:
         name: Study(path, fitting and _table(fitting))
         for name, path, fitting in zip(_names(paths), paths, fit_on, strict=True)
     }
-    detector = (
-        Recipe(args.config_file, args.opts, args.imports).load() if args.config_file else None
-    )
+    source = Model(args.config_file, args.opts, args.imports).load() if args.config_file else None
     # This marks the folder as ours, should the rest be cut short.
     args.output.mkdir(parents=True, exist_ok=True)
     page.touch()
-    write_analysis(args.output, studies, args.level, detector)
+    write_analysis(args.output, studies, args.level, source)
     print(f"Wrote {page}, with its data files beside it.")
 
 
 def _table(path: Path) -> Path:
-    inside = path / "objects.parquet"
-    return Path(os.path.abspath(inside if inside.exists() else path))
+    return Path(os.path.abspath(objects_file(path)))
 
 
 def _names(paths: list[Path]) -> list[str]:

@@ -1,58 +1,81 @@
-"""Sort any detector's COCO results into the categories, and write their object table."""
+"""`cornercase categorize`"""
 
 import argparse
-import math
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..method.categories import MIN_IOU, TP_IOU
+from ..analysis.summary import format_counts, write_precisions
+from ..analysis.tally import Tally
+from ..errors import require
+from ..inference.inputs import Item
+from ..inference.recording import Recording, replace_run
+from ..inference.rows import RowMaker
 from ..io.coco import CocoFile
 from ..io.cvat import CVAT_FLAG
 from ..io.labels import Labels
-from ..sources.results import CocoResults
-from ..errors import require
-from cornercase_d2.evaluation import CornerCaseEvaluator
-from ..analysis.summary import format_counts
-from ..store.table import read_table
-from .shared import add_cvat_flag
+from ..method.matching import Matcher
+from ..sources.models import Model
+from ..sources.protocol import ImageInput
+from ..store.provenance import CLASS_NAMES
+from ..store.run import Run
+from ..store.table import read_provenance
+from .flags import add_cvat_flag, add_matcher_flags, matcher_of
 
 _KEY = "categorize.min_score"
+_CURE = "Use the file whose category ids the results have, or insist with --force."
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("results", type=Path, help="a COCO results file")
-    parser.add_argument("ground_truth", type=Path, help="a COCO file; its images are not needed")
+    parser.add_argument("results", help="a COCO results file")
+    parser.add_argument("ground_truth", help="a COCO file; its images are not needed")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--min-score", type=float, help="leave out lower scores (keep all)")
-    parser.add_argument("--iou-type", choices=("box", "mask"), default="box")
-    parser.add_argument("--tp-iou", type=float, default=TP_IOU, help="well located above (0.5)")
-    parser.add_argument("--min-iou", type=float, default=MIN_IOU, help="no match below (0.1)")
-    parser.add_argument(
-        "--force", action="store_true", help="even if other class ids fit far better"
-    )
+    parser.add_argument("--force", action="store_true", help="even if other class ids fit better")
     add_cvat_flag(parser)
+    add_matcher_flags(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    table = args.output / "objects.parquet"
+    output, path, matcher = Run(args.output), args.ground_truth, Matcher(**matcher_of(args))
+    table = output.table("objects")
     require(
-        not table.exists() or _KEY in read_table(table)[1],
+        not table.exists() or _KEY in read_provenance(table),
         f"{args.output} holds a model's object table. Choose another --output.",
     )
-    truth = CocoFile(args.ground_truth, cvat_masks=(CVAT_FLAG, args.cvat_masks))
-    labels = Labels(str(args.ground_truth), truth).in_order_of(None, is_certain=args.force)
-    labels.order_cure = "Use the file whose category ids the results have, or insist with --force."
-    require(labels.labelled, f'{args.ground_truth} has no "annotations" to compare with.')
-    rules = {"iou_type": args.iou_type, "tp_iou": args.tp_iou, "min_iou": args.min_iou}
-    evaluator = CornerCaseEvaluator(labels, args.output, distributed=False, **rules)
-    results = CocoResults(
-        args.results, truth, -math.inf if args.min_score is None else args.min_score
-    )
-    for image in tqdm(truth.records, unit="image", disable=None):
-        output = {"instances": results.instances(image), "provenance": {_KEY: args.min_score}}
-        evaluator.process([image], [output])
-    print(format_counts(evaluator.evaluate()["corner_cases"]))
-    print(f"\nWrote {table}.")
+    labels = Labels.of_file(path, CocoFile(path, cvat_masks=(CVAT_FLAG, args.cvat_masks)))
+    require(labels.labelled, f'{path} has no "annotations" to compare with.')
+    labels.require_exhaustive()
+    matcher.require_usable(labels)
+    source = Model(results=[args.results], min_score=args.min_score).load(labels)
+    maker, tally = RowMaker(labels.class_names, labels, matcher), Tally()
+    recording = Recording(output.folder)
+    try:
+        for record in tqdm(labels.records, total=len(labels.records), unit="image", disable=None):
+            item = Item(record["image_id"], record["file_name"], "")
+            image = ImageInput(
+                item.file_name, item.image_id, (record["height"], record["width"]), None
+            )
+            rows = maker.of_image(
+                item, source.summarize(source.sample([source.prepare(image)])[0]), None, None
+            )
+            tally.add(rows)
+            recording.add(rows)
+        recording.flush()
+        if not args.force:
+            tally.pairs.require_order(path, _CURE)
+        names = labels.class_names or []
+        made_by = source.description.provenance() | matcher.provenance()
+        replace_run(
+            output,
+            [recording],
+            made_by | {_KEY: args.min_score, CLASS_NAMES: names},
+            labels,
+            len(names),
+        )
+    finally:
+        recording.remove()
+    write_precisions(table, figures := tally.figures()["corner_cases"])
+    print(f"{format_counts(figures)}\n\nWrote {table}.")

@@ -1,4 +1,4 @@
-"""Write a run's selection as a bundle for CVAT or FiftyOne, or a table as CSV."""
+"""`cornercase export`"""
 
 import argparse
 import codecs
@@ -6,20 +6,20 @@ import os
 from pathlib import Path
 
 from ..io.files import require_replaceable
-from ..labelling.bundle import export_bundle
 from ..io.spreadsheet import write_csv
+from ..labelling.bundle import export_bundle
 from ..store.lookup import rows_of
 from ..store.run import Run
 from ..store.selected import read_selected
-from ..store.table import read_pieces
-from .shared import add_settings
+from ..store.table import objects_file, read_pieces
+from .flags import add_settings
 
 _SPREADSHEET_ROWS = 2**20 - 1
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("source", type=Path, help="the output of mine or, for CSV, any table")
+    parser.add_argument("source", type=Path, help="a run folder or, for CSV, any table")
     parser.add_argument(
         "--output", type=Path, required=True, help="a new folder, a new .zip, or a .csv file"
     )
@@ -44,8 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _export_table(args: argparse.Namespace) -> None:
     require_replaceable(args.output, codecs.BOM_UTF8 + b'"', "a table from this command")
-    is_run = (args.source / "objects.parquet").exists()
-    table = args.source / "objects.parquet" if is_run else args.source
+    table = objects_file(args.source)
     if args.selected:
         names = read_selected(Run.finished(args.source))
         rows = write_csv(args.output, iter([rows_of(table, names)]))

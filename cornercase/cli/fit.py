@@ -1,4 +1,4 @@
-"""Fit a decision function on an object table that has ground truth."""
+"""`cornercase fit`"""
 
 import argparse
 from pathlib import Path
@@ -7,12 +7,12 @@ from ..decision import CLASSIFIERS, FILE_START, DecisionFunction, cross_validate
 from ..decision.intervals import DEFAULT_LEVEL
 from ..errors import require
 from ..io.files import require_replaceable
-from ..store.table import category_indices, read_table, training_flags
+from ..store.table import category_indices, objects_file, read_table, training_flags
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("table", type=Path, help="objects.parquet of images not trained on")
+    parser.add_argument("table", type=Path, help="a run or table of images not trained on")
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="to write")
     parser.add_argument(
         "--classifier",
@@ -37,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     require_replaceable(args.output, FILE_START, "a decision file")
-    table, provenance = read_table(args.table)
+    table, provenance = read_table(objects_file(args.table))
     level = DEFAULT_LEVEL if args.level is None else args.level
     options = {"force": args.force, "level": level, "whole_box": args.whole_box}
     decision = DecisionFunction.fit(table, provenance, args.classifier, args.seed, **options)

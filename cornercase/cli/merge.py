@@ -1,11 +1,11 @@
-"""Merge the labels that came back into a COCO training file."""
+"""`cornercase merge`"""
 
 import argparse
 from pathlib import Path
 
 from ..io.cvat import CVAT_FLAG
 from ..labelling.merging import Options, merge_files
-from .shared import add_accept_flag, add_cvat_flag
+from .flags import add_accept_flag, add_cvat_flag
 
 
 def parser() -> argparse.ArgumentParser:

@@ -1,19 +1,19 @@
-"""Add a decision function's verdicts to an object table."""
+"""`cornercase predict`"""
 
 import argparse
 from pathlib import Path
 
+from ..analysis.summary import category_figures, estimate_heading, format_counts
 from ..decision import DecisionFunction, HonestScores
 from ..errors import require
-from ..analysis.summary import category_figures, estimate_heading, format_counts
 from ..io.files import require_replaceable
 from ..store.provenance import require_match
-from ..store.table import expected_counts, read_table, write_table
+from ..store.table import expected_counts, objects_file, read_table, write_table
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("table", type=Path, help="objects.parquet, with or without ground truth")
+    parser.add_argument("table", type=Path, help="a run or table, with or without ground truth")
     parser.add_argument("--decision", type=Path, required=True, metavar="FILE", help="from fit")
     parser.add_argument("--output", type=Path, required=True, metavar="TABLE", help="to write")
     parser.add_argument(
@@ -24,12 +24,13 @@ def parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     require_replaceable(args.output, b"PAR1", "a Parquet table")
+    source = objects_file(args.table)
     require(
-        args.table.resolve() not in args.output.resolve().parents,
+        source.resolve() not in args.output.resolve().parents,
         f"{args.output} would become a part of the table {args.table}. Choose another --output.",
     )
     decision = DecisionFunction.load(args.decision)
-    table, provenance = read_table(args.table)
+    table, provenance = read_table(source)
     if not args.force:
         require_match(decision.provenance, provenance, "--force")
     table = decision.judge(table)

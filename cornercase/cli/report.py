@@ -1,25 +1,24 @@
-"""Write the page that shows a mining run's or a table's corner cases."""
+"""`cornercase report`"""
 
 import argparse
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from ..errors import require
-from cornercase_d2.source import Detector, Recipe
 from ..inference.earlier_masks import EarlierMasks
-from ..store.run import REPORT, Run
+from ..inference.reloading import load_again
 from ..report.page import GALLERY_IMAGES, write_report, write_run_report
 from ..report.rendering import require_page_replaceable
+from ..sources.models import Model
+from ..store.run import REPORT, Run
 from ..store.table import read_provenance
-from .shared import add_model_flags
+from .flags import add_config_flags
 
 _MAX_IMAGES = 2000
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("source", type=Path, help="the output of mine, or an object table")
+    parser.add_argument("source", type=Path, help="a run folder, or an object table")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="(report.html beside the table)"
     )
@@ -29,7 +28,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--no-masks", action="store_true", help="run no model for a table of format 1"
     )
-    add_model_flags(parser, help="the model of a table of format 1, to add its masks")
+    add_config_flags(parser, help="the model of a table of format 1, to add its masks")
     return parser
 
 
@@ -44,16 +43,14 @@ def run(args: argparse.Namespace) -> None:
         output = table.with_suffix(".html")
     output = output / REPORT if output.is_dir() else output
     require_page_replaceable(output)
-    load: Callable[[], Detector] | None = None
-    if args.config_file and not args.no_masks:
-        detector = Recipe(args.config_file, args.opts, args.imports).load()
-        detector.require_origin(read_provenance(table))
-        load = lambda: detector  # noqa: E731
+    model = Model(args.config_file, args.opts, args.imports) if args.config_file else None
+    source = load_again(model, read_provenance(table)) if model and not args.no_masks else None
+    earlier = EarlierMasks(None if source is None else lambda: source)
     if is_run:
         mined = Run.finished(table.parent)
         with mined.state.locked(only_reads=True):
-            load = None if args.no_masks else load or partial(mined.detector, args.opts)
-            write_run_report(mined, output, EarlierMasks(load), args.images)
+            earlier = earlier if model or args.no_masks else EarlierMasks.of_run(mined, args.opts)
+            write_run_report(mined, output, earlier, args.images)
     else:
-        write_report(table, output, EarlierMasks(load), args.images)
+        write_report(table, output, earlier, args.images)
     print(f"Wrote {output}.")

@@ -1,29 +1,26 @@
-"""Choose again from a finished mining run, without running the model."""
+"""`cornercase select`"""
 
 import argparse
 from pathlib import Path
 
-from ..api import write_outcome
-from ..store.run import REPORT, SELECTED, Run
+from .. import api
+from ..store.run import REPORT, SELECTED
 from .choosing import add_labelled_flag, add_rule_flags, rule_of
-from .shared import add_settings
+from .flags import add_images_flag, add_settings
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
-    parser.add_argument("run", type=Path, metavar="DIR", help="the output of mine")
+    parser.add_argument("run", type=Path, metavar="DIR", help="a run folder")
     add_labelled_flag(parser)
+    add_images_flag(parser)
     add_rule_flags(parser)
     add_settings(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    rule, mined = rule_of(args), Run.finished(args.run)
-    with mined.state.locked():
-        if not all(Path(given).exists() for given in args.labelled):
-            # The run's config may register a data set of that name.
-            mined.recipe(args.opts).experiment()
-        notes = write_outcome(mined, rule, args.labelled, args.opts)
-    print("\n".join(notes))
-    print(f"See {mined.folder / SELECTED} and {mined.folder / REPORT}.")
+    own = {"labelled": args.labelled, "images": args.images, "opts": args.opts}
+    done = api.select(args.run, rule_of(args), **own)
+    print("\n".join(done.notes))
+    print(f"See {done.run.folder / SELECTED} and {done.run.folder / REPORT}.")

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from ..errors import InputError, require
+from ..io.files import PathLike, write_json
 from ..method.categories import CATEGORIES, CORNER_CASES
 from ..method.criteria import CRITERIA
-from ..errors import InputError, require
 from ..method.features import Columns
-from ..io.files import PathLike, write_json
 from ..store.provenance import Provenance
 from ..store.table import (
     INTERVAL_COLUMNS,
@@ -122,7 +122,10 @@ class DecisionFunction:
     ) -> DecisionFunction:
         """The classifier alone, on any rows: for the folds of a table that was checked whole."""
         truth, columns = category_indices(table), feature_columns(table, features or ())
-        require(features or columns.keys() & set(CRITERIA), "The table has none of the criteria.")
+        require(
+            features or columns.keys() & set(CRITERIA) or (columns and classifier == "default"),
+            f"The table has none of the criteria, which are all that {classifier} reads.",
+        )
         for name in features or ():
             require(
                 not name.startswith(_ANSWERS[0]) and name not in _ANSWERS,

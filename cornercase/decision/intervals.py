@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..method.boxes import sizes
 from ..errors import require
+from ..method.boxes import sizes
 from ..method.features import Columns
 from ..store.table import CORNERS, boxes_of, feature_columns, feature_matrix
 from .boosting import REPEATABLE, load_booster
@@ -124,7 +124,9 @@ def _errors(table: pa.Table) -> np.ndarray:
 
 def _side_rows(columns: Columns, features: tuple[str, ...]) -> np.ndarray:
     """(N * 4, F + 2). One model serves all sides, and is told which one it is and its spread."""
-    spreads = feature_matrix(columns, SPREADS)
+    shared = feature_matrix(columns, features)
+    # A single pass has no spread.
+    nothing = np.zeros(len(shared))
+    spreads = feature_matrix({name: columns.get(name, nothing) for name in SPREADS}, SPREADS)
     sides = np.tile(np.array([0, 2, 1, 3], np.float32), len(spreads))
-    shared = np.repeat(feature_matrix(columns, features), 4, axis=0)
-    return np.column_stack([spreads.ravel(), sides, shared])
+    return np.column_stack([spreads.ravel(), sides, np.repeat(shared, 4, axis=0)])

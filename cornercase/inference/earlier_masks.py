@@ -1,18 +1,23 @@
 """Give the rows of a table of format 1 their masks and IoUs, which it did not store."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from ..errors import user_errors
 from ..method.assignment import best_pairs
 from ..method.boxes import as_array, iou
-from ..errors import user_errors
-from .rows import sample_columns
+from ..sources.protocol import ImageInput, Source
+from ..store.run import Run
+from ..store.schema import OBJECTS, table_of
 from ..store.table import boxes_of, class_probabilities, with_columns
-from cornercase_d2.source import Detector
+from .reloading import load_again, model_of
+from .rows import sample_columns
 
 # The boxes are the same but for rounding, which on another device can change a cluster's members.
 _SAME_IOU = 0.8
@@ -21,12 +26,16 @@ _SAME_IOU = 0.8
 class EarlierMasks:
     """Runs the model again on an image whose rows lack them. It is loaded when first needed."""
 
-    def __init__(self, load: Callable[[], Detector] | None = None) -> None:
+    def __init__(self, load: Callable[[], Source] | None = None) -> None:
         self._load, self._lacking = load, 0
         self._reason = "`cornercase report` adds them, given the model."
 
+    @classmethod
+    def of_run(cls, run: Run, opts: Sequence[str] = ()) -> EarlierMasks:
+        return cls(lambda: load_again(model_of(run, opts), run.provenance))
+
     @cached_property
-    def _detector(self) -> Detector | None:
+    def _source(self) -> Source | None:
         try:
             return self._load() if self._load else None
         except user_errors() as error:
@@ -46,16 +55,20 @@ class EarlierMasks:
             "box_ious" in objects.column_names and objects["box_ious"][0].is_valid
         ):
             return objects
-        if self._detector is None:
+        if self._source is None:
             self._lacking += len(objects)
             return objects
-        model = self._detector.model
-        found = model.conclude(model.sample(self._detector.prepare(image))).to("cpu")
-        matches = _find_again(objects, as_array(found.pred_boxes), as_array(found.class_probs))
+        source, size = self._source, (image.height, image.width)
+        found = source.summarize(
+            source.sample([source.prepare(ImageInput("", None, size, image))])[0]
+        )
+        matches = _find_again(objects, found.boxes, as_array(found.class_probs))
         self._lacking += int(np.sum(matches < 0))
         self._reason = "On this device, the model did not find them again."
-        indices = pa.array(matches, mask=matches < 0)
-        return with_columns(objects, {k: x.take(indices) for k, x in sample_columns(found).items()})
+        columns = sample_columns(found)
+        stored = table_of({name: OBJECTS[name] for name in columns}, len(found), columns)
+        stored = stored.take(pa.array(matches, mask=matches < 0))
+        return with_columns(objects, {name: stored[name] for name in columns})
 
 
 def _find_again(objects: pa.Table, boxes: np.ndarray, probs: np.ndarray) -> np.ndarray:

@@ -1,31 +1,31 @@
-"""List the images and video frames of a folder tree, a list file, a video or a data set."""
+"""List the images and video frames of a folder tree, a list file, a video, or a data set."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from detectron2.data import DatasetCatalog
-from detectron2.utils import comm
-
-from ..io.coco import locate
-from ..io.labels import Labels
-from .distributed import on_all
 from ..errors import InputError, require
-from ..io.files import read_lines
+from ..io.coco import CocoFile, locate
+from ..io.cvat import CVAT_FLAG
+from ..io.files import PathLike, read_lines
+from ..io.labels import Labels
+from ..io.layouts import image_folder_of
 from ..io.media import is_media, is_video
 from ..io.reader import frame_name, reading_order, split_frame
 from ..io.video import Video
+from ..plugin import plugin
+from .distributed import on_all, rank
 
 DEFAULT_EVERY = 10
-# The status of a video's own row, which says what its frames leave out.
-PARTIAL = "partial"
 # By `scan_key`: a video's number of frames, and what they leave out or why it has none.
 Scans = dict[str, tuple[int, str | None]]
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -41,8 +41,35 @@ class Item(NamedTuple):
     is_note: bool = False
 
 
+class Lookup(NamedTuple):
+    """How to read a COCO file: where its images are, and what CVAT's masks in it are."""
+
+    images: PathLike | None = None
+    cvat_masks: str = ""
+
+    def labels(self, given: str) -> Labels | None:
+        """Those of a COCO file or of a registered data set; None for another kind of input."""
+        if _is_registered(given):
+            found: Labels = plugin("data.catalog", given).labels_of(given)
+            return found
+        if not given.lower().endswith(".json") or os.path.isdir(given):
+            return None
+        path, root = os.path.expanduser(given), self.images
+        require(root is None or os.path.isdir(root), f"There is no folder {root}.")
+        root = image_folder_of(Path(path)) if root is None else root
+        return Labels.of_file(path, CocoFile(path, root, cvat_masks=(CVAT_FLAG, self.cvat_masks)))
+
+
+def _is_registered(given: str) -> bool:
+    # Loading Detectron2 takes seconds, so a path is not looked up unless it is loaded already.
+    if "cornercase_d2" in sys.modules or (given.isidentifier() and not os.path.exists(given)):
+        with suppress(InputError):
+            return bool(plugin("data.catalog", given).is_registered(given))
+    return False
+
+
 @dataclass
-class Source:
+class Input:
     """
     Attributes:
         name: tells this input from others.
@@ -59,16 +86,16 @@ class Source:
     ignored: int = 0
 
     @classmethod
-    def of(cls, given: str, skip: Path | None = None) -> Source:
+    def of(cls, given: str, lookup: Lookup | None = None, skip: Path | None = None) -> Input:
         """From what a user names as input. The folder `skip` is not searched."""
         path = Path(given).expanduser()
-        if given in DatasetCatalog:
-            labels = Labels(given)
+        if (labels := (lookup or Lookup()).labels(given)) is not None:
             files = {os.path.abspath(labels.file_names[n]): x for x, n in labels.positions.items()}
             require(len(files) == len(labels.records), f"{labels.source} lists a file twice.")
             kind = "labelled" if labels.labelled else "unlabelled"
             where = f" in {os.path.abspath(labels.source)}" * os.path.isfile(labels.source)
-            return cls(f"the {kind} data set {given}{where}", files, labels)
+            name = f" {given}" * (labels.name != labels.json_file)
+            return cls(f"the {kind} data set{name}{where}", files, labels)
         require(path.exists(), f"There is no file, folder or registered data set {given}.")
         # Links among the files keep their names, but one input must not have two.
         name = str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
@@ -85,17 +112,17 @@ class Source:
         return source
 
     @classmethod
-    def for_rank(cls, given: str, skip: Path | None = None) -> Source:
+    def for_rank(cls, given: str, lookup: Lookup, skip: Path | None = None) -> Input:
         """Only the first rank lists files. The others need a data set's labels at most."""
-        is_needed = comm.is_main_process() or given in DatasetCatalog
+        is_needed = rank() == 0 or _is_registered(given) or given.lower().endswith(".json")
         found = [cls(given, {})]
-        on_all(lambda: found.append(cls.of(given, skip)) if is_needed else None)
+        on_all(lambda: found.append(cls.of(given, lookup, skip)) if is_needed else None)
         return found[-1]
 
     def videos(self) -> list[str]:
         return [file for file in self.files if is_video(file) and os.path.isfile(file)]
 
-    def items(self, every: int, scans: Scans) -> list[Item]:
+    def items(self, every: int, scans: Scans, needs_files: bool = True) -> list[Item]:
         """In reading order. A video that is not among the `scans` is decoded to count frames."""
 
         def look(files: list[str]) -> list[Item]:
@@ -106,6 +133,9 @@ class Source:
         with ThreadPoolExecutor(8) as pool:
             batches = pool.map(look, (files[n : n + 64] for n in range(0, len(files), 64)))
             items = {item.file_name: item for batch in batches for item in batch}
+        if self.labels is not None and not needs_files:
+            absent = [name for name in items if not os.path.lexists(split_frame(name)[0])]
+            items |= {name: Item(items[name].image_id, name, "absent") for name in absent}
         return [items[name] for name in sorted(items, key=reading_order)]
 
     def with_record(self, item: Item) -> Item:
@@ -132,11 +162,6 @@ def _walk(root: str, skip: Path | None) -> Iterator[str]:
 
 
 def _listed(path: Path) -> Iterable[str]:
-    require(
-        path.suffix.lower() != ".json",
-        f"To use the COCO file {path}, give it a name and pass that: "
-        f'NAME ... DATASETS.COCO_JSON \'[["NAME", "{path.name}", "image folder"]]\'.',
-    )
     for line in read_lines(path):
         if name := line.strip('"'):
             # A relative path counts from the list's folder or else, as `find` writes it, from here.

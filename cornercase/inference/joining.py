@@ -1,20 +1,22 @@
 """Join a run's chunks with what it had before, in an order that depends on the files alone."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..io.class_names import in_checked_order
 from ..io.labels import Labels
-from ..store.provenance import CLASS_NAMES
 from ..io.reader import reading_order, split_frame
+from ..method.class_order import in_checked_order
+from ..store.provenance import CLASS_NAMES, Provenance
+from ..store.run import REPORT, SELECTED, Run
+from ..store.selected import is_ours
 from ..store.table import (
     common_schema,
     conformed,
@@ -22,17 +24,28 @@ from ..store.table import (
     positions_in,
     read_pieces,
     read_provenance,
+    stored_schema,
     write_pieces,
     write_table,
 )
 from .inputs import Item
-from ..store.run import REPORT, SELECTED, Run
-from ..store.selected import is_ours
 from .tracks import flag_tracks
 
 # The folder no longer has the file, or the list no longer names it. Its results are kept.
 MISSING, UNLISTED = "missing", "unlisted"
 _ROWS_PER_GROUP = 2**14
+
+
+class Decision(Protocol):
+    """What the runner needs of a decision function."""
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    def judge(self, table: pa.Table) -> pa.Table: ...
+
+
+LoadDecision = Callable[[Path], Decision]
 
 
 class Known(NamedTuple):
@@ -87,12 +100,12 @@ def as_listed(known: Known, items: Sequence[Item], is_folder: bool) -> Known:
     return Known(images.filter(pa.array(kept)), known.origins[np.array(kept)], known.chunks)
 
 
-def join(run: Run, known: Known, labels: Labels | None = None) -> None:
+def join(run: Run, known: Known, labels: Labels | None, load_decision: LoadDecision) -> None:
     """Write the run's tables, unless they are as they should be. It can be killed at any point."""
     images, made_by = known.images, run.provenance
     assert images is not None
     if not run.is_joined or not pq.read_table(run.table("images")).equals(images):
-        decision = run.decision()
+        decision = load_decision(run.decision_file) if run.decision_file else None
         run.state.update(joined=None)
         for name in [REPORT, SELECTED] if is_ours(run) else [REPORT]:
             (run.folder / name).unlink(missing_ok=True)
@@ -108,8 +121,9 @@ def join(run: Run, known: Known, labels: Labels | None = None) -> None:
         )
         if gaps:
             write_pieces(run.table("gaps"), iter(gaps), made_by)
-        if any(run.table("missed", chunk).exists() for chunk in [None, *known.chunks]):
-            write_pieces(run.table("missed"), _merged(run, known, "missed"), made_by)
+        for name in "missed", "matches":
+            if any(run.table(name, chunk).exists() for chunk in [None, *known.chunks]):
+                write_pieces(run.table(name), _merged(run, known, name), made_by)
         write_table(run.table("images"), images, made_by)
         run.state.update(joined=run.digest)
     run.remove_chunks()
@@ -135,7 +149,7 @@ def _merged(run: Run, known: Known, name: str) -> Iterator[pa.Table]:
     paths = {n: run.table(name, known.chunks[n]) for n in origins[np.argsort(firsts)] if n >= 0}
     # An earlier release's rows have fewer columns.
     stored = [*paths.values(), run.table(name)]
-    schema = common_schema(pq.read_schema(path) for path in stored if path.exists())
+    schema = common_schema(stored_schema(path) for path in stored if path.exists())
     new = (
         (firsts[origins.searchsorted(origin)], *piece)
         for origin, path in paths.items()

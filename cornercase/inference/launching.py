@@ -3,41 +3,39 @@
 import argparse
 import os
 import re
-import socket
 import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 
-import torch
-from detectron2.engine import launch as launch_on_gpus
-from detectron2.utils import comm
-from torch import distributed
-from torch.multiprocessing.spawn import ProcessRaisedException, spawn
-
+from ..errors import InputError, require, user_errors
 from .distributed import leave
-from ..errors import InputError, require
-from cornercase_d2.engine.experiment import Experiment
 
-Load = Callable[[argparse.Namespace], Experiment]
-Run = Callable[[Experiment, argparse.Namespace], None]
+Work = Callable[[argparse.Namespace], None]
 
 
-def launch(load: Load, run: Run, args: argparse.Namespace) -> None:
-    """Call `run(load(args), args)` on every rank. `args` holds Detectron2's flags."""
-    experiment = load(args)
-    on_cpu = experiment.cfg.MODEL.DEVICE == "cpu"
+def launch(work: Work, args: argparse.Namespace, wants_gpu: Callable[[], bool]) -> None:
+    """Call `work(args)` on every rank. `args` holds Detectron2's flags for ranks."""
     if args.num_gpus * args.num_machines > 1:
-        _spawn(load, run, args, on_cpu)
+        _spawn(work, args, _on_gpu(wants_gpu))
     elif (place := _place_in_job()) is not None:
         require(
             "MASTER_ADDR" in os.environ and "MASTER_PORT" in os.environ,
             "The ranks need MASTER_ADDR and MASTER_PORT to find each other. Export both.",
         )
-        _join("env://", *place, on_cpu)
-        run(experiment, args)
+        local_rank = int(os.getenv("LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
+        _join("env://", *place, local_rank if _on_gpu(wants_gpu) else None)
+        work(args)
         leave()
     else:
-        run(experiment, args)
+        work(args)
+
+
+def _on_gpu(wants_gpu: Callable[[], bool]) -> bool:
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        raise InputError("Several ranks need torch. Start this as one process.") from error
+    return wants_gpu() and torch.cuda.is_available()
 
 
 def _place_in_job() -> tuple[int, int] | None:
@@ -51,50 +49,45 @@ def _place_in_job() -> tuple[int, int] | None:
     return (int(rank), int(size)) if int(size) > 1 else None
 
 
-def _join(url: str, rank: int, size: int, on_cpu: bool) -> None:
-    if not on_cpu:
+def _join(url: str, rank: int, size: int, gpu: int | None) -> None:
+    import torch
+
+    if gpu is not None:
         # SLURM may show each task only its own GPU.
-        local_rank = int(os.getenv("LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
-        torch.cuda.set_device(local_rank % torch.cuda.device_count())
-    backend = "gloo" if on_cpu else "nccl"
+        torch.cuda.set_device(gpu % torch.cuda.device_count())
     # As long as Detectron2's launcher waits. torch gives NCCL a third of that.
-    distributed.init_process_group(backend, url, timedelta(minutes=30), size, rank)
-    hosts = comm.all_gather(socket.gethostname())
-    machines = [[n for n, x in enumerate(hosts) if x == host] for host in dict.fromkeys(hosts)]
-    # Detectron2's own launcher sets this, in 0.6 and on its main branch alike.
-    comm._LOCAL_PROCESS_GROUP, _ = distributed.new_subgroups_by_enumeration(machines)
+    backend, patience = "gloo" if gpu is None else "nccl", timedelta(minutes=30)
+    torch.distributed.init_process_group(backend, url, patience, size, rank)
 
 
-def _spawn(load: Load, run: Run, args: argparse.Namespace, on_cpu: bool) -> None:
+def _spawn(work: Work, args: argparse.Namespace, on_gpu: bool) -> None:
+    import torch
+    from torch.multiprocessing.spawn import ProcessRaisedException, spawn
+
     available = torch.cuda.device_count()
     require(
-        on_cpu or args.num_gpus <= available,
+        not on_gpu or args.num_gpus <= available,
         f"--num-gpus is {args.num_gpus}, and this machine has {available}.",
     )
+    require(args.num_machines == 1 or args.dist_url != "auto", "Several machines need --dist-url.")
     try:
-        if on_cpu:
-            # Detectron2 0.6's launcher needs CUDA.
-            with tempfile.TemporaryDirectory() as folder:
-                url = args.dist_url if args.num_machines > 1 else f"file://{folder}/store"
-                spawn(_cpu_rank, (url, load, run, args), args.num_gpus)
-        else:
-            machines = (args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
-            launch_on_gpus(_load_and_run, *machines, args=(load, run, args))
+        with tempfile.TemporaryDirectory() as folder:
+            url = args.dist_url if args.num_machines > 1 else f"file://{folder}/store"
+            spawn(_spawned, (url, work, args, on_gpu), args.num_gpus)
     except ProcessRaisedException as error:
-        kinds = "InputError|UADError|OSError|FloatingPointError"
+        kinds = "|".join(kind.__name__ for kind in user_errors())
         messages = re.split(rf"(?m)^(?:[\w.]*\.)?(?:{kinds}): ", str(error))
         if len(messages) == 1 or "Traceback" in messages[-1]:
             raise
         raise InputError(messages[-1].strip()) from error
 
 
-def _cpu_rank(local_rank: int, url: str, load: Load, run: Run, args: argparse.Namespace) -> None:
-    torch.set_num_threads(max(torch.get_num_threads() // args.num_gpus, 1))
+def _spawned(local_rank: int, url: str, work: Work, args: argparse.Namespace, on_gpu: bool) -> None:
+    import torch
+
+    if not on_gpu:
+        torch.set_num_threads(max(torch.get_num_threads() // args.num_gpus, 1))
     rank = args.machine_rank * args.num_gpus + local_rank
-    _join(url, rank, args.num_gpus * args.num_machines, on_cpu=True)
-    _load_and_run(load, run, args)
-
-
-def _load_and_run(load: Load, run: Run, args: argparse.Namespace) -> None:
-    run(load(args), args)
+    _join(url, rank, args.num_gpus * args.num_machines, local_rank if on_gpu else None)
+    work(args)
     leave()

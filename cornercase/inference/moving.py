@@ -10,24 +10,24 @@ import pyarrow as pa
 from ..io.files import read_lines, write_text
 from ..io.hashes import is_unchanged
 from ..io.reader import frame_name, split_frame
-from ..store.table import distinct_texts, names_at, read_pieces, read_provenance, write_pieces
-from .inputs import Source
-from .joining import known_images
 from ..store.run import SELECTED, Run
 from ..store.selected import is_ours, write_selected
+from ..store.table import distinct_texts, names_at, read_pieces, read_provenance, write_pieces
+from .inputs import Input
+from .joining import known_images
 
 # How many lost images are looked for, and among how many files of the same name.
 _PROBES, _NAMESAKES = 20, 2000
 
 
-def find_move(run: Run, source: Source) -> list[str] | None:
-    """The old and the new start of the paths, if mined images have gone and are in `source`."""
+def find_move(run: Run, given: Input) -> list[str] | None:
+    """The old and the new start of the paths, if mined images have gone and are in `given`."""
     if unfinished := run.state.read().get("moving"):
         return list(unfinished)
     if (images := known_images(run).images) is None:
         return None
     images = images.filter(images["image_hash"].is_valid())
-    files = {split_frame(name)[0] for name in source.files}
+    files = {split_frame(name)[0] for name in given.files}
     mined = zip(images["file_name"].to_pylist(), images["image_hash"].to_pylist(), strict=True)
     lost = {split_frame(name)[0]: (name, hash_) for name, hash_ in mined}
     new = defaultdict(list)
@@ -50,11 +50,11 @@ def _shared_end(a: str, b: str) -> str:
     return end[end.index("/") :] if "/" in end else ""
 
 
-def follow(run: Run, source: Source, old: str, new: str) -> None:
+def follow(run: Run, given: Input, old: str, new: str) -> None:
     """Rename the images in the run's files. After a kill, the next start does it again."""
-    identity = {**run.state.read()["identity"], "input": source.name}
+    identity = {**run.state.read()["identity"], "input": given.name}
     run.state.update(moving=[old, new], identity=identity)
-    files = {split_frame(name)[0] for name in source.files}
+    files = {split_frame(name)[0] for name in given.files}
     places = files | {os.path.dirname(file) for file in files}
     for path in run.stored_tables():
         pieces = (_renamed(piece, old, new, places) for piece in read_pieces(path, rows=2**14))

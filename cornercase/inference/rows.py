@@ -1,121 +1,139 @@
-"""One image's rows of the object, image and missed-object tables."""
+"""From one image's objects to its rows of a run's tables."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
-from detectron2.structures import Instances
 
+from ..errors import require
+from ..io.labels import Labels
+from ..io.reader import split_frame
+from ..method.average_precision import match_rows
 from ..method.boxes import as_array
 from ..method.categories import CATEGORIES
-from ..io.records import Record
-from ..method.features import FEATURES, object_features
+from ..method.embedding import EMBEDDING_SIZE, embedding_column
+from ..method.features import object_features
+from ..method.matching import Matcher, Matching
+from ..method.objects import Objects
 from ..method.small_masks import encode, encode_whole
-from ..store.table import CORNERS, names_at, verdict_columns
-from ..method.matching import Matching
+from ..sources.training_images import TrainingImages
+from ..store import schema
+from ..store.migrations import object_ids
+from ..store.schema import CORNERS, table_of
+from ..store.table import names_at
+from .inputs import Item
 
-_TEXTS = ("image_hash", "drive")
-
-
-def image_row(record: Record, instances: Instances) -> pa.Table:
-    height, width = instances.image_size
-    values = {"height": height, "width": width, "status": "ok", "num_objects": len(instances)}
-    return pa.table({**_identity(record, 1), **{name: [one] for name, one in values.items()}})
+Rows = dict[str, pa.Table]
 
 
-def object_rows(
-    record: Record, instances: Instances, class_names: Sequence[str], matching: Matching | None
-) -> pa.Table:
-    """`record` also has "image_hash" and "in_training", None if unknown, and may have "drive"."""
-    count = len(instances)
-    columns: dict[str, Any] = {
-        **_identity(record, count),
-        **_box_and_class(instances.pred_boxes, instances.pred_classes, class_names),
-        **_description(instances),
-        **sample_columns(instances),
-        **{x: pa.repeat(pa.scalar(record[x], pa.string()), count) for x in _TEXTS if x in record},
-    }
-    if record["in_training"] is not None:
-        columns["in_training"] = pa.repeat(record["in_training"], count)
-    if matching is not None:
-        columns |= _truth_columns(matching, class_names)
-    if instances.has("pred_categories"):
-        verdicts = as_array(instances.pred_categories, np.int64)
-        intervals = as_array(instances.box_intervals) if instances.has("box_intervals") else None
-        columns |= verdict_columns(verdicts, as_array(instances.category_probs), intervals)
-    return pa.table(columns)
+@dataclass(frozen=True)
+class RowMaker:
+    """
+    Attributes:
+        class_names: None to show the classes by number.
+        labels: the data set that the images are of, in the order of the classes.
+    """
+
+    class_names: Sequence[str] | None
+    labels: Labels | None
+    matcher: Matcher
+    trained_on: TrainingImages | None = None
+
+    def of_skipped(self, item: Item, status: str, reason: str) -> Rows:
+        return {"images": self._image_row(item, None, status=status, reason=reason)}
+
+    def of_image(
+        self, item: Item, found: Objects, image_hash: str | None, embedding: np.ndarray | None
+    ) -> Rows:
+        labels, (height, width) = self.labels, found.image_size
+        own = {
+            "height": height,
+            "width": width,
+            "num_objects": len(found),
+            "image_hash": image_hash,
+        }
+        rows = {"images": self._image_row(item, embedding, status="ok", **own)}
+        identity = {"image_id": item.image_id, "file_name": item.file_name}
+        columns = {
+            **identity,
+            "object_id": object_ids(item.image_id, image_hash, range(len(found))),
+            **self._box_and_class(found.boxes, found.classes),
+            "class_probs": _lists(found.class_probs),
+            **object_features(found),
+            **sample_columns(found),
+            "image_hash": image_hash,
+            "drive": labels.drive_of(item.image_id) if labels else _folder(item),
+        }
+        if labels is None or not labels.labelled:
+            return {**rows, "objects": table_of(schema.OBJECTS, len(found), columns)}
+
+        matching = self.matcher.image(labels, labels.record_of(item.image_id), found)
+        # Only a table with categories can be fitted on, and needs to say this.
+        columns["in_training"] = self.trained_on and self.trained_on.holds(
+            item.file_name, image_hash
+        )
+        columns |= {f"gt_{name}": x for name, x in self._truth(matching, matching.objects).items()}
+        columns |= {f"gt_{kind}_iou": matching.matched_overlap(kind) for kind in ("box", "mask")}
+        columns["category"] = names_at(CATEGORIES, matching.categories)
+        missed = self._truth(matching, matching.missed)
+        missed["gt_id"] = missed.pop("id")
+        matches = match_rows(found, matching.truth, list(matching.overlaps))
+        return {
+            **rows,
+            "objects": table_of(schema.LABELLED_OBJECTS, len(found), columns),
+            "missed": table_of(schema.MISSED, len(matching.missed), identity | missed),
+            "matches": table_of(schema.MATCHES, len(matches["kind"]), identity | matches),
+        }
+
+    def _image_row(self, item: Item, embedding: np.ndarray | None, **values: Any) -> pa.Table:
+        vector = np.zeros(EMBEDDING_SIZE) if embedding is None else embedding
+        drive = self.labels and self.labels.drive_of(item.image_id)
+        values |= {"image_id": item.image_id, "file_name": item.file_name, "stamp": item.stamp}
+        values |= {"folder": drive or _folder(item), "frame": split_frame(item.file_name)[1]}
+        values["embedding"] = embedding_column(vector.astype(np.float32)[None])
+        return table_of(schema.IMAGES, 1, values)
+
+    def _truth(self, matching: Matching, indices: np.ndarray) -> dict[str, Any]:
+        """The labelled objects at some indices. -1 picks the null that is appended here."""
+        truth, as_text = matching.truth, self.labels is not None and self.labels.has_text_ids
+        ids = [str(x) if as_text and x is not None else x for x in (*truth.ids, None)]
+        boxes, classes = np.vstack([truth.boxes, np.full(4, np.nan)]), np.append(truth.classes, -1)
+        return {
+            "id": pa.array([ids[n] for n in indices], pa.string() if as_text else pa.int64()),
+            **self._box_and_class(boxes[indices], classes[indices]),
+        }
+
+    def _box_and_class(self, boxes: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+        count = int(classes.max(initial=-1)) + 1
+        names = self.class_names or [str(index) for index in range(count)]
+        require(count <= len(names), f"The model gives class {count - 1}, which has no name.")
+        corners = boxes.astype(np.float32).T
+        return {**dict(zip(CORNERS, corners, strict=True)), "class_name": names_at(names, classes)}
 
 
-def _description(instances: Instances) -> dict[str, Any]:
-    """The features and probabilities. Of these, a detector that draws no samples has the score."""
-    count = len(instances)
-    columns = {
-        "class_probs": pa.nulls(count, pa.list_(pa.float32())),
-        **{name: pa.nulls(count, pa.float32()) for name in FEATURES},
-        "score": as_array(instances.scores, np.float32),
-        "num_samples": pa.nulls(count, pa.int64()),
-    }
-    if instances.has("criteria"):
-        probs = as_array(instances.class_probs, np.float32)
-        offsets = np.arange(count + 1, dtype=np.int32) * probs.shape[1]
-        columns |= object_features(instances)
-        columns["class_probs"] = pa.ListArray.from_arrays(offsets, probs.ravel())
-        columns["num_samples"] = as_array(instances.num_samples, np.int64)
-    return columns
+def _folder(item: Item) -> str:
+    path, frame = split_frame(item.file_name)
+    return os.path.dirname(path) if frame is None else path
 
 
-def sample_columns(instances: Instances) -> dict[str, pa.Array]:
+def sample_columns(found: Objects) -> dict[str, Any]:
     """What is kept of each object's samples: their IoUs with their mean, and a small mask."""
-    count, columns = len(instances), {}
-    for name in "box_ious", "mask_ious":
-        columns[name] = pa.nulls(count, pa.list_(pa.float32()))
-        if instances.has(name):
-            ious = as_array(instances.get(name), np.float32)
-            offsets = np.append(0, (ious >= 0).sum(1).cumsum()).astype(np.int32)
-            columns[name] = pa.ListArray.from_arrays(offsets, ious[ious >= 0])
-    masks: list[bytes | None] = [None] * count
-    if instances.has("mask_shares"):
-        shares = as_array(instances.mask_shares)
-        masks = list(map(encode, shares, instances.mask_windows.tolist()))
-    elif isinstance(instances.get_fields().get("pred_masks"), torch.Tensor):
-        masks = [encode_whole(mask.cpu().numpy()) for mask in instances.pred_masks]
-    return {**columns, "mask": pa.array(masks, pa.binary())}
+    masks: list[bytes | None] | None = None
+    if found.mask_windows is not None:
+        masks = list(map(encode, as_array(found.mask_shares), found.mask_windows.tolist()))
+    elif found.rles is not None:
+        masks = list(map(encode_whole, found.rles))
+    ious = {"box_ious": found.box_ious, "mask_ious": found.mask_ious}
+    return {"mask": masks, **{k: x if x is None else _lists(x, x >= 0) for k, x in ious.items()}}
 
 
-def missed_rows(record: Record, class_names: Sequence[str], matching: Matching) -> pa.Table:
-    missed, truth = matching.missed, matching.truth
-    objects = _box_and_class(truth.boxes[missed], truth.classes[missed], class_names)
-    return pa.table({**_identity(record, len(missed)), **objects})
-
-
-def _truth_columns(matching: Matching, class_names: Sequence[str]) -> dict[str, Any]:
-    # An unmatched detection's index, -1, picks the null that is appended here.
-    boxes = np.vstack([matching.truth.boxes, np.full(4, np.nan)])[matching.objects]
-    classes = np.append(matching.truth.classes, -1)[matching.objects]
-    matched = _box_and_class(boxes, classes, class_names)
-    return {
-        "category": names_at(CATEGORIES, matching.categories),
-        **{f"gt_{name}": values for name, values in matched.items()},
-        **{f"gt_{kind}_iou": _floats(matching.matched_overlap(kind)) for kind in ("box", "mask")},
-    }
-
-
-def _identity(record: Record, count: int) -> dict[str, pa.Array]:
-    file_name = str(record.get("file_name", ""))
-    return {
-        "image_id": pa.repeat(record["image_id"], count),
-        "file_name": pa.repeat(file_name, count),
-    }
-
-
-def _box_and_class(boxes: Any, classes: Any, class_names: Sequence[str]) -> dict[str, pa.Array]:
-    return {
-        **dict(zip(CORNERS, map(_floats, as_array(boxes).T), strict=True)),
-        "class_name": names_at(class_names, as_array(classes, np.int64)),
-    }
-
-
-def _floats(values: np.ndarray) -> pa.Array:
-    return pa.array(values.astype(np.float32), mask=np.isnan(values))
+def _lists(values: np.ndarray | None, kept: np.ndarray | None = None) -> pa.Array | None:
+    """A list for each row of a matrix."""
+    if values is None:
+        return None
+    kept = np.ones(values.shape, bool) if kept is None else kept
+    offsets = np.append(0, kept.sum(1).cumsum()).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, values[kept].astype(np.float32))

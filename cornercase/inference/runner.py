@@ -1,29 +1,28 @@
 """Bring a run's tables up to date with its input, on all ranks."""
 
 from collections import ChainMap
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from detectron2.utils import comm
 
-from ..store import provenance
-from ..io.class_names import same_classes
-from ..sources.classes import ModelClasses, of_datasets
-from ..decision import DecisionFunction
-from .distributed import deal, on_all, on_first
 from ..errors import require
-from ..method.matching import Matcher
-from .worker import Chunk, ChunkWriter, plan
-from cornercase_d2.source import Detector, Recipe
-from .inputs import DEFAULT_EVERY, PARTIAL, Item, Source, scan_key, scan_videos
-from .joining import as_listed, join, known_images
-from .moving import find_move, follow
+from ..sources.models import Model
+from ..sources.protocol import Source
+from ..store import provenance
 from ..store.run import Run
+from ..store.schema import PARTIAL
+from .chunks import Chunk, plan, write_chunks
+from .classes import RunClasses, choose_classes
+from .distributed import num_ranks, on_all, on_first, scatter
+from .inputs import DEFAULT_EVERY, Input, Item, scan_key, scan_videos
+from .joining import LoadDecision, as_listed, join, known_images
+from .moving import find_move, follow
+from .rows import RowMaker
 
 _FAILURE_SHARE, _FAILURE_COUNT = 0.01, 20
 
@@ -34,131 +33,124 @@ class Options:
     Attributes:
         decision: a decision file. A run keeps the one that it has.
         force: use it even if it was fitted for another model or settings.
-        replace_decision: judge a run's objects again if it has another.
-        class_names: in place of those of the data set, the decision file or the config.
+        replace_decision: give a run's objects new verdicts if it has another.
+        classes: names for the model's classes, or the only ones among them to keep.
         every: the step between the frames of a video.
         max_failures: how many images may be unreadable; None for 1% or 20, whichever is more.
+        matching: changes to the source's definition of the categories, by `Matcher`'s fields.
     """
 
     decision: Path | None = None
     force: bool = False
     replace_decision: bool = False
-    class_names: list[str] | None = None
+    classes: Sequence[str] | None = None
     every: int = DEFAULT_EVERY
     max_failures: int | None = None
+    matching: Mapping[str, Any] = field(default_factory=dict)
 
 
-def mine(
-    run: Run,
-    source: Source,
-    detector: Detector,
-    recipe: Recipe,
-    options: Options,
-    check_names: Callable[[list[str] | None], None] = lambda _: None,
-) -> int:
-    """Return how many images the model saw. The caller holds the run's lock.
+@dataclass
+class Runner:
+    """The caller holds the run's lock. Only the first rank's `given` needs its files.
 
-    Only the first rank's `source` needs its files. `check_names` sees the class names before
-    anything is written, and may refuse them.
+    Attributes:
+        model: from which a later command can build the source again, if it can.
+        check_names: sees the class names before anything is written, and may refuse them.
     """
-    items: list[Item] = []
-    videos: list[list[str]] = []
-    shares: list[list[Chunk]] = []
-    ranks, classes = (
-        comm.get_world_size(),
-        on_first(lambda: _classes(run, source, detector, options)),
-    )
-    if source.labels is not None and source.labels.labelled:
-        source.labels.require_exhaustive()
-        source = replace(source, labels=classes.align(source.labels))
 
-    def begin() -> int:
-        identity = _identify(source, detector, options, classes.names)
-        check_names(classes.names)
-        if move := find_move(run, source):
+    run: Run
+    given: Input
+    source: Source
+    model: Model | None
+    options: Options
+    load_decision: LoadDecision
+    check_names: Callable[[list[str] | None], None] = lambda _: None
+
+    def __call__(self) -> int:
+        """Return how many images the source saw."""
+        self._items, self._videos, self._shares = list[Item](), list[Any](), list[list[Chunk]]()
+        self._matcher = replace(self.source.description.matcher, **self.options.matching)
+        classes, labels = on_first(self._classes), self.given.labels
+        if labels is not None and labels.labelled:
+            labels.require_exhaustive()
+            self._matcher.require_usable(labels)
+            self.given = replace(self.given, labels=classes.align(labels))
+        start = on_first(partial(self._begin, classes))
+        scans = on_all(partial(scan_videos, scatter(self._videos)))
+        on_first(partial(self._divide, start, dict(ChainMap(*scans))))
+        seen = sum(on_all(partial(self._work, scatter(self._shares), classes)))
+        on_first(self._finish)
+        return seen
+
+    def _fitted(self) -> provenance.Provenance | None:
+        return (
+            self.load_decision(self.options.decision).provenance if self.options.decision else None
+        )
+
+    def _classes(self) -> RunClasses:
+        return choose_classes(
+            self.source.description.model_classes,
+            self.options.classes,
+            self.run.state.read().get("class_names"),
+            (self._fitted() or {}).get(provenance.CLASS_NAMES),
+            self.given.labels.class_names if self.given.labels else None,
+        )
+
+    def _identity(self, names: list[str] | None) -> dict[str, Any]:
+        """What must be the same at every start."""
+        options, description = self.options, self.source.description
+        require(options.every >= 1, f"--every must be at least 1, not {options.every}.")
+        made_by = description.provenance()
+        if self.given.labels is not None and self.given.labels.labelled:
+            made_by |= self._matcher.provenance()
+        if not options.force and (fitted := self._fitted()) is not None:
+            named = {provenance.CLASS_NAMES: names} if names else {}
+            provenance.require_match(fitted, made_by | named, "--force")
+        own = {"input": self.given.name, "--every": options.every, "provenance": made_by}
+        return {**own, "the source's files": list(description.inputs.values())}
+
+    def _begin(self, classes: RunClasses) -> int:
+        run, identity = self.run, self._identity(classes.names)
+        self.check_names(classes.names)
+        if move := find_move(run, self.given):
             run.require_origin(identity["provenance"])
-            follow(run, source, *move)
-        start = run.begin(identity, recipe, classes.names)
-        if options.decision is not None:
-            run.keep_decision(options.decision, options.replace_decision)
+            follow(run, self.given, *move)
+        recipe = self.model and asdict(self.model)
+        start = run.begin(identity, classes.names, recipe=recipe, num_classes=classes.count)
+        if self.options.decision is not None:
+            run.keep_decision(self.options.decision, self.options.replace_decision)
         scans = run.state.read().get("videos", {})
-        new = [path for path in source.videos() if scan_key(path) not in scans]
-        videos.extend(new[rank::ranks] for rank in range(ranks))
+        new = [path for path in self.given.videos() if scan_key(path) not in scans]
+        self._videos = [new[rank :: num_ranks()] for rank in range(num_ranks())]
         return start
 
-    def divide() -> None:
-        scans = run.state.read().get("videos", {}) | dict(ChainMap(*scanned))
+    def _divide(self, start: int, new_scans: dict[str, Any]) -> None:
+        scans, ranks = self.run.state.read().get("videos", {}) | new_scans, num_ranks()
         # One that has no frame is tried again at the next start.
-        run.state.update(videos={key: scan for key, scan in scans.items() if scan[0]})
-        items.extend(map(source.with_record, source.items(options.every, scans)))
-        chunks = plan(items, known_images(run).stamps(), start)
+        self.run.state.update(videos={key: scan for key, scan in scans.items() if scan[0]})
+        items = self.given.items(self.options.every, scans, self.source.needs_pixels)
+        self._items = list(map(self.given.with_record, items))
+        chunks = plan(self._items, known_images(self.run).stamps(), start)
         # A rank's chunks are neighbours, so that it decodes few videos.
         cuts = [len(chunks) * rank // ranks for rank in range(ranks + 1)]
-        shares.extend(chunks[cuts[rank] : cuts[rank + 1]] for rank in range(ranks))
+        self._shares = [chunks[cuts[rank] : cuts[rank + 1]] for rank in range(ranks)]
 
-    def work(own: list[Chunk]) -> int:
+    def _work(self, chunks: list[Chunk], classes: RunClasses) -> int:
+        run, description = self.run, self.source.description
         require(run.state.read(), f"All ranks must see {run.folder}; use a shared disk.")
-        run.use(detector)
-        return ChunkWriter(run, detector, source.labels).write(own)
+        run.require_origin(description.provenance())
+        maker = RowMaker(run.class_names, self.given.labels, self._matcher, description.trained_on)
+        return write_chunks(run, chunks, self.source, maker, classes.kept)
 
-    def finish() -> None:
-        known = as_listed(known_images(run), items, source.is_folder)
-        _require_few_failures(known.images, options.max_failures)
-        join(run, known, source.labels)
-
-    start = on_first(begin)
-    scanned = on_all(partial(scan_videos, deal(videos)))
-    on_first(divide)
-    mined = sum(on_all(partial(work, deal(shares))))
-    on_first(finish)
-    return mined
-
-
-def _classes(run: Run, source: Source, detector: Detector, options: Options) -> ModelClasses:
-    """By the best witness: the user, the checkpoint, and so on down to the config's test set."""
-    cfg, count, given = detector.cfg, detector.model.num_classes, options.class_names
-    require(
-        given is None or len(given) == count,
-        f"--classes names {len(given or ())} classes, and the model has {count}.",
-    )
-    stated = cfg.CORNER_CASE.CLASS_NAMES
-    if given:
-        # A list can rename the classes. It can't change an order that is known.
-        known = stated or of_datasets(cfg.DATASETS.TRAIN, count) or []
-        stated = known if same_classes(given, known) else given
-    if stated:
-        return ModelClasses(count, stated)
-    fitted = DecisionFunction.load(options.decision).provenance if options.decision else {}
-    witnesses: list[Callable[[], Any]] = [
-        lambda: run.state.read().get("class_names"),
-        lambda: of_datasets(cfg.DATASETS.TRAIN, count),
-        lambda: fitted.get(provenance.CLASS_NAMES),
-        lambda: source.labels and source.labels.class_names,
-        lambda: of_datasets(cfg.DATASETS.TEST, count),
-    ]
-    names = next((x for x in (witness() for witness in witnesses) if x and len(x) == count), ())
-    return ModelClasses(count, likely=names)
-
-
-def _identify(
-    source: Source, detector: Detector, options: Options, names: list[str] | None
-) -> dict[str, Any]:
-    """What must be the same at every start."""
-    require(options.every >= 1, f"--every must be at least 1, not {options.every}.")
-    made_by = detector.model.provenance()
-    if source.labels is not None and source.labels.labelled:
-        made_by |= Matcher.from_config(detector.cfg).provenance()
-    if options.decision is not None and not options.force:
-        named = {provenance.CLASS_NAMES: names} if names else {}
-        fitted = DecisionFunction.load(options.decision).provenance
-        provenance.require_match(fitted, made_by | named, "--force")
-    return {"input": source.name, "--every": options.every, "provenance": made_by}
+    def _finish(self) -> None:
+        known = as_listed(known_images(self.run), self._items, self.given.is_folder)
+        _require_few_failures(known.images, self.options.max_failures)
+        join(self.run, known, self.given.labels, self.load_decision)
 
 
 def failures(images: pa.Table) -> pa.Table:
-    return images.filter(
-        pc.and_(images["reason"].is_valid(), pc.not_equal(images["status"], PARTIAL))
-    )
+    is_failure = pc.and_(images["reason"].is_valid(), pc.not_equal(images["status"], PARTIAL))
+    return images.filter(is_failure)
 
 
 def _require_few_failures(images: pa.Table, limit: int | None) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from ..method.assignment import best_pairs
 from ..method.boxes import iou
-from ..store.table import CORNERS, boxes_of, distinct_texts, numbers, positions_in, with_columns
+from ..store.schema import CORNERS, TRACK_FLAGS
+from ..store.table import boxes_of, distinct_texts, numbers, positions_in, with_columns
 
-FLAGS = ("vanishes", "reappears", "changes_class")
 # In mined frames.
 _MAX_GAP = 3
 _MIN_IOU = 0.3
@@ -65,7 +65,7 @@ def follow(steps: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> list[Tr
 def flag_tracks(
     pieces: Iterable[pa.Table], images: pa.Table, gaps: list[pa.Table]
 ) -> Iterator[pa.Table]:
-    """Add `FLAGS` to pieces that hold whole videos, and their missed objects to `gaps`."""
+    """Add `TRACK_FLAGS` to pieces that hold whole videos, and their missed objects to `gaps`."""
     # A frame that could not be read is no gap.
     frames = images.filter(images["frame"].is_valid())
     frames = frames.filter(frames["height"].is_valid())
@@ -76,7 +76,7 @@ def flag_tracks(
         steps, boxes = positions_in(piece["file_name"], positions), boxes_of(piece)
         classes = distinct_texts(piece["class_name"])[1]
         scores, border, covered = numbers(piece, ["score", "border_distance", "stronger_iou"]).T
-        flags = {name: np.zeros(len(piece), bool) for name in FLAGS}
+        flags = {name: np.zeros(len(piece), bool) for name in TRACK_FLAGS}
         missed: list[tuple[int, int, np.ndarray]] = []
         for video in np.unique(videos[steps[steps >= 0]]):
             # A duplicate would come and go while its object stays.

@@ -84,7 +84,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 def remove_leftovers(folder: Path) -> None:
     """Remove the scratch files of killed runs. Nothing else may be writing to the folder."""
     for path in folder.glob(f".{'[0-9a-f]' * 32}.part"):
-        path.unlink(missing_ok=True)
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def require_replaceable(path: Path, start: bytes, kind: str) -> None:

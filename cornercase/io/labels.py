@@ -94,8 +94,13 @@ class Labels:
             raise InputError(f"An image of {self.name!r}: {error}.") from error
         return positions
 
+    def record_of(self, image_id: Any) -> Record:
+        """Empty for a frame of a video that the data set lists."""
+        return self.records[self.positions[image_id]] if image_id in self.positions else {}
+
     def drive_of(self, image_id: Any) -> str | None:
-        return self.drives[self.positions[image_id]] if self.drives else None
+        position = self.positions.get(image_id)
+        return self.drives[position] if self.drives and position is not None else None
 
     def in_order_of(
         self, names: Sequence[str] | None, count: int | None = None, is_certain: bool = False
@@ -147,7 +152,7 @@ class Labels:
 
     @cached_property
     def _stated(self) -> dict[tuple[Any, ...], Record]:
-        """Detectron2's COCO loader drops ids and areas. The AP of small objects needs the latter."""
+        """Detectron2's COCO loader drops ids, and the areas that sort objects by size."""
         if self._is_whole or self.json_file is None:
             return {}
         entries = read_json(self.json_file)["annotations"]

@@ -1,1 +1,3 @@
 """To the labellers and back."""
+
+ACCEPT_FLAG = "--accept-unchanged"

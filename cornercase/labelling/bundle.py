@@ -1,7 +1,6 @@
 """Write a selection as a COCO bundle in the layout that CVAT and FiftyOne import."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,18 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from ..io.bundle_names import BundleName, drive_digest, safe_stem
 from ..errors import require
+from ..inference.earlier_masks import EarlierMasks
+from ..io.bundle_names import BundleName, drive_digest, safe_stem
 from ..io.files import replacing_folder, write_json
 from ..io.hashes import digest_of, image_hash, sample_of
-from ..inference.earlier_masks import EarlierMasks
+from ..io.reader import Reader, reading_order
+from ..io.spreadsheet import append_csv
 from ..store.lookup import rows_by_image, rows_of
 from ..store.run import SELECTED, Run
 from ..store.selected import read_selected
-from ..store.provenance import CLASS_NAMES
-from ..io.reader import Reader, reading_order
 from .pre_labels import annotations_of, labels_digest, saves_work
-from ..io.spreadsheet import append_csv
 from .stripping import save_pixels
 
 IMAGES = Path("images", "default")
@@ -40,31 +38,31 @@ def export_bundle(
     require((run.folder / SELECTED).exists(), f"{run.folder} has no {SELECTED}.")
     names = read_selected(run)
     require(names, f"{run.folder / SELECTED} is empty.")
-    made_by = run.provenance
-    count = made_by.get("MODEL.ROI_HEADS.NUM_CLASSES") or made_by["MODEL.UAD.NUM_CLASSES"]
-    classes = made_by.get(CLASS_NAMES) or [str(index) for index in range(count)]
+    classes, paths = run.class_names, {name: os.path.join(run.root, name) for name in names}
     rows = {x["file_name"]: x for x in rows_of(run.table("images"), names).to_pylist()}
-    digests = {name: _unchanged_digest(name, rows[name]["image_hash"], run) for name in names}
+    digests = {
+        name: _unchanged_digest(paths[name], rows[name]["image_hash"], run) for name in names
+    }
     objects, drives = rows_by_image(run.table("objects"), names), _Drives(run)
-    earlier = EarlierMasks(partial(run.detector, opts))
+    earlier = EarlierMasks.of_run(run, opts)
     read, files, labels = Reader(run.bit_depth), dict[str, str](), dict[str, Any]()
     with replacing_folder(output) as folder:
         (folder / IMAGES).mkdir(parents=True)
         for name in tqdm(sorted(names, key=reading_order), unit="image", disable=None):
-            image, size = read(name), (rows[name]["height"], rows[name]["width"])
+            image, size = read(paths[name]), (rows[name]["height"], rows[name]["width"])
             # Format 1 did not square a video's pixels.
             image = image if image.size[::-1] == size else image.resize(size[::-1])
             kept = objects[name].filter(pa.array(saves_work(objects[name])))
-            kept = earlier.add(kept, image) if made_by.get("MODEL.MASK_ON") else kept
+            kept = kept if kept["mask_iou_mean"].null_count else earlier.add(kept, image)
             own = annotations_of(kept, size, classes)
             parts = (*drives.of(rows[name]["folder"]), labels_digest(own, classes), digests[name])
             stem = folder / IMAGES / str(BundleName(safe_stem(name), *parts))
-            files[name] = save_pixels(name, image, stem)
+            files[name] = save_pixels(paths[name], image, stem)
             labels[files[name]] = size, own
         document = _coco_file({files[name]: labels[files[name]] for name in names}, classes)
         write_json(folder / ANNOTATIONS, document)
         # The bundle leaves the house, so the paths stay behind.
-        sources = {"source": list(files), "bundle_name": list(files.values())}
+        sources = {"source": [paths[name] for name in files], "bundle_name": list(files.values())}
         sources["bundle"] = [os.path.abspath(output)] * len(files)
         append_csv(record or run.folder / "exported.csv", pa.table(sources))
     return Exported(len(document["images"]), len(document["annotations"]), earlier.note)
@@ -72,7 +70,7 @@ def export_bundle(
 
 def _unchanged_digest(name: str, stored: str | None, run: Run) -> str:
     found = image_hash(name)
-    again = f"run the same `cornercase mine` again, with --output {run.folder}"
+    again = f"run the same command again, with --output {run.folder}"
     require(
         found,
         f"{name} is gone. If it has moved, {again} and the new place as its input. "

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..errors import InputError, require
 from ..io.bundle_names import BundleName, drive_digest, name_key, safe_stem
+from ..io.hashes import digest_of, image_hash
+from ..io.layouts import uploaded_name
+from ..io.reader import read_image
 from ..io.records import Record
 from ..io.splits import drives
-from ..errors import InputError, require
-from ..io.hashes import digest_of, image_hash
-from ..io.reader import read_image
-from .layouts import uploaded_name
 
 
 class Listed(NamedTuple):

@@ -10,20 +10,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError, require
 from ..io.bundle_names import BundleName
 from ..io.class_names import find_classes
 from ..io.coco import CocoFile, each_entry, id_text, locate
 from ..io.cvat import CVAT_FLAG, is_unclear, without_doubt
-from ..io.image_checks import size_problem
-from ..io.records import Record
-from ..errors import InputError, require
 from ..io.files import read_json, write_json
+from ..io.image_checks import size_problem
+from ..io.layouts import find_image, image_folders, labels_file, short_path, unpacked
 from ..io.pictures import picture_size
+from ..io.records import Record
+from . import ACCEPT_FLAG
 from .known_images import Listed, drives_of, find_known
-from .layouts import find_image, image_folders, labels_file, short_path, unpacked
 from .pre_labels import are_unchanged
-
-ACCEPT_FLAG = "--accept-unchanged"
 
 
 @dataclass(frozen=True)

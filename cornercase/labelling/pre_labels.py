@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pycocotools import mask as mask_util
 
-from ..method.boxes import area, to_xywh
 from ..io.class_names import plain_name
 from ..io.masks import to_rle
 from ..io.records import Record
-from ..selection.values import has_verdicts
+from ..method.boxes import area, to_xywh
 from ..method.small_masks import full_mask
+from ..selection.values import has_verdicts
 from ..store.table import boxes_of, numbers
 
 # Without verdicts. Chosen on coco12 val.

@@ -63,6 +63,12 @@ class Matcher:
         )
         check_thresholds(self.tp_iou, self.min_iou)
 
+    def require_usable(self, labels: Labels) -> None:
+        require(
+            self.iou_type == "box" or labels.has_masks or not labels.labelled,
+            f"{labels.source} has no masks, which matching by mask IoU needs.",
+        )
+
     def image(self, labels: Labels, record: Record, found: Objects) -> Matching:
         """An image without labels gets no categories."""
         truth = labels.truth(record, found.image_size)

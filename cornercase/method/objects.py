@@ -34,6 +34,12 @@ class Objects:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    @property
+    def num_classes(self) -> int:
+        """As far as these objects tell."""
+        probs = self.class_probs
+        return int(self.classes.max(initial=-1)) + 1 if probs is None else probs.shape[1] - 1
+
     @cached_property
     def rles(self) -> list[Rle] | None:
         if self.masks is None:

@@ -68,7 +68,7 @@ class Samples:
         num_classes: int = 0,
         masks: list[Rle] | None = None,
     ) -> Samples:
-        """One pass's XYXY boxes, with `probs` or else with `scores`, `classes` and `num_classes`."""
+        """One pass's XYXY boxes, with `probs` or else `scores`, `classes` and `num_classes`."""
         boxes, has_probs = as_boxes(boxes, "boxes"), probs is not None
         classes = None if classes is None else as_array(classes, np.int64)
         if not has_probs:
@@ -90,11 +90,12 @@ class Samples:
         arrays = {
             x: getattr(self, x) for x in ("boxes", "probs", "classes", "repetitions", "box_std")
         }
+        own: Any = {name: None if x is None else x[indices] for name, x in arrays.items()}
         return replace(
             self,
-            **{name: None if x is None else x[indices] for name, x in arrays.items()},
+            **own,
             masks=None if self.masks is None else [self.masks[n] for n in indices],
-            predict_masks=None if predict is None else lambda own: predict(indices[own]),
+            predict_masks=None if predict is None else lambda some: predict(indices[some]),
         )
 
     def of_classes(self, kept: Sequence[int]) -> Samples:

@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pycocotools import mask as mask_util
 
 from ..errors import InputError
+from ..io.masks import Rle
 
 GRID_SIDE = 48
 MAX_IOUS = 32
@@ -36,13 +38,13 @@ def encode(shares: np.ndarray, window: Any) -> bytes:
     return _WINDOW.pack(*window) + zlib.compress(levels.tobytes())
 
 
-def encode_whole(mask: np.ndarray) -> bytes | None:
-    """From one binary mask of the image's size; None if it is empty."""
-    ys, xs = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    if not len(ys):
+def encode_whole(rle: Rle) -> bytes | None:
+    """From one mask of the image's size; None if it is empty."""
+    x, y, width, height = mask_util.toBbox(rle).astype(int).tolist()
+    if not width * height:
         return None
-    rows, columns = (x[0] + grid_points(x[-1] + 1 - x[0]) for x in (ys, xs))
-    return encode(mask[np.ix_(rows, columns)], (xs[0], ys[0], xs[-1] + 1, ys[-1] + 1))
+    shares = mask_util.decode(rle)[np.ix_(y + grid_points(height), x + grid_points(width))]
+    return encode(shares, (x, y, x + width, y + height))
 
 
 def _grid_shape(window: Any) -> tuple[int, int]:

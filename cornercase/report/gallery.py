@@ -1,5 +1,6 @@
 """The report's cards: one per object, with its crop and all that the page shows of it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +10,15 @@ import pyarrow as pa
 from PIL import Image
 from tqdm import tqdm
 
+from ..errors import InputError
+from ..inference.earlier_masks import EarlierMasks
+from ..io.hashes import is_unchanged
+from ..io.reader import Reader, reading_order
 from ..method.boxes import centers, sizes
 from ..method.criteria import CRITERIA
-from ..errors import InputError
-from ..io.hashes import is_unchanged
-from ..inference.earlier_masks import EarlierMasks
-from ..inference.tracks import FLAGS
 from ..selection.values import GAP_VALUE, object_values
-from ..store.provenance import CLASS_NAMES, Provenance, bit_depth_of
-from ..io.reader import Reader, reading_order
+from ..store.provenance import CLASS_NAMES, Provenance, bit_depth_of, repetitions_of
+from ..store.schema import TRACK_FLAGS
 from ..store.table import CORNERS, INTERVAL_COLUMNS, boxes_of
 from .details import details_of
 from .overview import Overview
@@ -39,12 +40,14 @@ _ABSENT = {
 class Gallery:
     """
     Attributes:
+        root: from where relative file names count.
         unread: why an image's cards have no picture.
     """
 
     overview: Overview
     made_by: Provenance
     earlier: EarlierMasks
+    root: str = ""
     unread: list[str] = field(default_factory=list)
 
     def cards(self, tables: dict[str, dict[str, pa.Table]], limit: int) -> list[Card]:
@@ -58,8 +61,8 @@ class Gallery:
             image: Image.Image | None
             first = tables["object"][name].slice(0, 1).to_pylist()
             try:
-                image = read(name)
-                if not is_unchanged(name, first[0].get("image_hash") if first else None):
+                image = read(path := os.path.join(self.root, name))
+                if not is_unchanged(path, first[0].get("image_hash") if first else None):
                     raise InputError(f"{name} has changed since the model saw it.")
             except InputError as error:
                 image = None
@@ -91,8 +94,8 @@ class Gallery:
             "class": row["class_name"],
             "score": _rounded(row["score"]),
             "top": [[name, _rounded(p)] for name, p in top],
-            "why": explain(row, ranks, top, self.made_by.get("MODEL.MC_DROPOUT.NUM_SAMPLES")),
-            "flags": [flag for flag in FLAGS if row.get(flag)],
+            "why": explain(row, ranks, top, repetitions_of(self.made_by)),
+            "flags": [flag for flag in TRACK_FLAGS if row.get(flag)],
             "criteria": [_rounded(row.get(name)) for name in CRITERIA],
             "ranks": [_rounded(ranks.get(name)) for name in CRITERIA],
             "spread": [

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..errors import require
 from ..method.categories import CATEGORIES
 from ..method.criteria import CRITERIA
-from ..errors import require
-from ..inference.tracks import FLAGS
 from ..selection.values import VALUE_COLUMNS, object_values
+from ..store.schema import TRACK_FLAGS
 from ..store.table import (
     PROBABILITY_COLUMNS,
     UNCALIBRATED,
@@ -67,9 +67,9 @@ class Overview:
             for name, row in zip(names, counts, strict=True):
                 totals[name] = totals.get(name, 0) + row
         self.is_calibrated &= UNCALIBRATED not in piece.column_names
-        if FLAGS[0] in piece.column_names:
-            sums = numbers(piece, FLAGS).sum(0).astype(int).tolist()
-            self.flags.update(dict(zip(FLAGS, sums, strict=True)))
+        if TRACK_FLAGS[0] in piece.column_names:
+            sums = numbers(piece, TRACK_FLAGS).sum(0).astype(int).tolist()
+            self.flags.update(dict(zip(TRACK_FLAGS, sums, strict=True)))
 
     def _add_values(self, piece: pa.Table) -> None:
         names, codes = distinct_texts(piece["file_name"])

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..inference.earlier_masks import EarlierMasks
 from ..method.categories import CATEGORIES
 from ..method.criteria import CRITERIA
-from ..inference.earlier_masks import EarlierMasks
-from ..inference.inputs import PARTIAL
 from ..store.lookup import rows_by_image
 from ..store.run import SELECTED, Run
+from ..store.schema import PARTIAL
 from ..store.selected import read_selected
 from ..store.table import distinct_texts, read_provenance, table_beside
 from .gallery import Gallery
@@ -34,7 +34,9 @@ def write_run_report(
 ) -> None:
     selected = read_selected(run, strict=False) if (run.folder / SELECTED).exists() else []
     notes = run.state.read().get("notes", [])
-    write_report(run.table("objects"), output, earlier, images, selected=selected, notes=notes)
+    write_report(
+        run.table("objects"), output, earlier, images, selected=selected, notes=notes, root=run.root
+    )
 
 
 def write_report(
@@ -45,6 +47,7 @@ def write_report(
     *,
     selected: Sequence[str] = (),
     notes: Sequence[str] = (),
+    root: str = "",
 ) -> None:
     """Show the first `images` of `selected`, or else the most valuable."""
     made_by, overview = read_provenance(table), Overview(table, with_values=not selected)
@@ -53,7 +56,7 @@ def write_report(
     beside = {name: table_beside(table, name) for name in ("images", "gaps", "missed")}
     paths = {"object": table, "gap": beside["gaps"], "FN": beside["missed"]}
     rows = {kind: rows_by_image(path, shown) for kind, path in paths.items() if path}
-    gallery = Gallery(overview, made_by, earlier or EarlierMasks())
+    gallery = Gallery(overview, made_by, earlier or EarlierMasks(), root)
     cards = gallery.cards(rows, images * _GALLERY_OBJECTS)
     places = {name: place for place, name in enumerate(shown, start=1)}
     columns = [x for x in ("predicted", "category") if x in overview.by_category]

@@ -1,5 +1,6 @@
 """Describe the images that are labelled already, so that a selection can leave them out."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,22 +8,33 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
+from ..errors import require
+from ..inference.inputs import Input, Item, Lookup
+from ..inference.loading import read_ahead
+from ..inference.reloading import load_again, model_of
 from ..io.bundle_names import name_key
-from ..method.embedding import EMBEDDING_SIZE, embedding_column, unit_vectors
-from ..errors import InputError
 from ..io.hashes import digest_of, image_hash, sample_of
-from ..store.table import write_table
-from ..inference.inputs import Item, Source
+from ..method.embedding import EMBEDDING_SIZE, embedding_column, unit_vectors
+from ..sources.models import Model
+from ..sources.protocol import Description, Source
 from ..store.run import Run
+from ..store.table import write_table
 from .rules import Excluded
 
 _COLUMNS = ["file_name", "stamp", "image_hash", "embedding"]
 
 
-def describe_labelled(run: Run, inputs: Sequence[str], opts: Sequence[str] = ()) -> Excluded:
-    """`inputs` are of the kinds that can be mined. The model sees each new image once."""
-    every, scans = run.state.read()["identity"]["--every"], run.state.read().get("videos", {})
-    items = [x for given in inputs for x in Source.of(given).items(every, scans) if not x.is_note]
+def describe_labelled(
+    run: Run, inputs: Sequence[str], lookup: Lookup, opts: Sequence[str], source: Source | None
+) -> Excluded:
+    """`inputs` are of the kinds that can be mined. The run's source sees each new image once."""
+    state, model = run.state.read(), model_of(run, opts)
+    if source is None and model is not None and not all(map(os.path.exists, inputs)):
+        # The run's config may register a data set of that name.
+        model.configure()
+    every, scans = state["identity"]["--every"], state.get("videos", {})
+    listed = (item for given in inputs for item in Input.of(given, lookup).items(every, scans))
+    items = [item for item in listed if not item.is_note]
     paths = [run.table(name) for name in ("images", "labelled") if run.table(name).exists()]
     tables = [pq.read_table(x, columns=_COLUMNS) for x in paths]
     known = pa.concat_tables(tables)
@@ -37,7 +49,7 @@ def describe_labelled(run: Run, inputs: Sequence[str], opts: Sequence[str] = ())
         or pa.array([], pa.int64())
     )
     if new:
-        added = _embed(run, new, opts).cast(known.schema)
+        added = _embed(run, new, model, source).cast(known.schema)
         kept = pa.concat_tables([*tables[1:], added])
         write_table(run.table("labelled"), kept, run.provenance)
         found = pa.concat_tables([found, added])
@@ -65,16 +77,27 @@ def _copies(mined: pa.Table, labelled: pa.Table) -> set[str]:
     }
 
 
-def _embed(run: Run, items: list[Item], opts: Sequence[str]) -> pa.Table:
+class _Pixels(Source):
+    """Stands in for a source that can't run on new images."""
+
+    def __init__(self, bit_depth: int) -> None:
+        self.description = Description([], bit_depth=bit_depth)
+
+
+def _embed(run: Run, items: list[Item], model: Model | None, source: Source | None) -> pa.Table:
     for item in items:
-        if item.problem:
-            raise InputError(f"A labelled image can't be compared. {item.problem}")
-    detector, names = run.detector(opts), [item.file_name for item in items]
-    vectors = np.zeros((len(items), EMBEDDING_SIZE), np.float32)
-    pending = tqdm(detector.read_ahead(names), "Labelled images", len(names), disable=None)
-    hashes = []
-    for vector, inputs in zip(vectors, pending, strict=True):
-        hashes.append(inputs.result()["image_hash"])
-        if (embed := detector.model.sample(inputs.result()).embed) is not None:
-            vector[:] = embed()
-    return pa.table([names, [x.stamp for x in items], hashes, embedding_column(vectors)], _COLUMNS)
+        require(not item.problem, f"A labelled image can't be compared. {item.problem}")
+    if source is None and model is not None and not model.results:
+        source = load_again(model, run.provenance)
+    can_run = source is not None and source.needs_pixels
+    source = source if source is not None and can_run else _Pixels(run.bit_depth)
+    # The embedding of a model that is not at hand can't be compared with one of pixels.
+    is_comparable = can_run or model is not None
+    vectors, hashes = np.zeros((len(items), EMBEDDING_SIZE), np.float32), []
+    pending = tqdm(read_ahead(source, items), "Labelled images", len(items), disable=None)
+    for vector, future in zip(vectors, pending, strict=True):
+        hashes.append((loaded := future.result()).image_hash)
+        if is_comparable:
+            vector[:] = loaded.embedding(source.sample([loaded.prepared])[0] if can_run else None)
+    names, stamps = [x.file_name for x in items], [x.stamp for x in items]
+    return pa.table([names, stamps, hashes, embedding_column(vectors)], _COLUMNS)

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import coo_matrix, csr_matrix
 
-from ..method.embedding import EMBEDDING_SIZE, LOOK_ALIKE, max_similarity, unit_vectors
 from ..errors import require
+from ..method.embedding import EMBEDDING_SIZE, LOOK_ALIKE, max_similarity, unit_vectors
 from ..store.provenance import CLASS_NAMES
 from ..store.table import distinct_texts, positions_in, read_pieces, read_provenance
 from .greedy import choose

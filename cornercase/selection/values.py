@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ..method.categories import CORNER_CASES, FP
 from ..errors import require
+from ..method.categories import CORNER_CASES, FP
+from ..store.schema import TRACK_FLAGS
 from ..store.table import (
     PROBABILITY_COLUMNS,
     UNCALIBRATED,
@@ -15,11 +16,10 @@ from ..store.table import (
     distinct_texts,
     numbers,
 )
-from ..inference.tracks import FLAGS
 
 VALUE_COLUMNS = (
     *("file_name", "class_name", "score", "relative_size", "box_iou_mean", "stronger_iou"),
-    *("predicted", *PROBABILITY_COLUMNS, UNCALIBRATED, *FLAGS),
+    *("predicted", *PROBABILITY_COLUMNS, UNCALIBRATED, *TRACK_FLAGS),
 )
 # A track's flag is a sign of an error, and a gap in one is nearly proof.
 FLAG_VALUE, GAP_VALUE = 0.25, 1.0
@@ -77,9 +77,10 @@ def object_values(objects: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         values, real = probs[:, CORNER_CASES].sum(1), 1 - probs[:, FP]
     else:
         columns = numbers(objects, ["score", "box_iou_mean", "stronger_iou"])
-        real, steadiness, covered = np.nan_to_num(columns).T
+        # A single pass counts as steady, and its scores need not be probabilities.
+        real, steadiness, covered = np.where(np.isnan(columns), [0, 1, 0], columns).clip(0, 1).T
         # Unsure, unsteady, and no duplicate. The scale makes it about a probability.
         values = 0.2 * (1 - real) * (1 + 5 * (1 - steadiness)) * (1 - covered)
-    if FLAGS[0] in objects.column_names:
-        values = values + FLAG_VALUE * numbers(objects, FLAGS).any(1)
+    if TRACK_FLAGS[0] in objects.column_names:
+        values = values + FLAG_VALUE * numbers(objects, TRACK_FLAGS).any(1)
     return values, real

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..errors import require
 from ..io.labels import Labels
@@ -68,10 +69,21 @@ class Model:
         there = os.path.join(self.folder, os.path.expanduser(given))
         return there if given and os.path.exists(there) else given
 
+    def configure(self) -> dict[str, Any]:
+        """Register a config's data sets, and return what it says of the decision function."""
+        return self._plugin.configure(self) if self.config_file else {}
+
+    def wants_gpu(self) -> bool:
+        return self._plugin.wants_gpu(self) if self.config_file else bool(self.name)
+
+    @property
+    def _plugin(self) -> Any:
+        return plugin("source", "--config-file")
+
     def load(self, labels: Labels | None = None) -> Source:
         """`labels` are those of the input, to which results files refer."""
         if self.config_file:
-            source: Source = plugin("source", "--config-file").load_source(self)
+            source: Source = self._plugin.load_source(self)
         elif self.name:
             from .transformers import load_transformers
 

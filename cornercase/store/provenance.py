@@ -20,6 +20,10 @@ SEED = "MODEL.MC_DROPOUT.SEED"
 FORCE_KEY = "CORNER_CASE.FORCE_DECISION True"
 
 
+# A Detectron2 model's provenance has these keys only if they are set.
+_ABSENT_IN_CONFIGS: Provenance = {"source": "config", "augment": []}
+
+
 def of_depth(bit_depth: int) -> Provenance:
     """Nothing for the full 16 bits, which read as when no depth is given."""
     return {DEPTH_KEY: bit_depth} if bit_depth % 16 else {}
@@ -54,7 +58,7 @@ def differences(
 
 def _comparable(made_by: Mapping[str, Any]) -> Provenance:
     """With a LazyConfig's settings under their YAML names, and with what was once not recorded."""
-    found = {DEPTH_KEY: 16, **made_by}
+    found = {DEPTH_KEY: 16, **_ABSENT_IN_CONFIGS, **made_by}
     if (mapper := found.pop("dataloader.test.mapper", None)) is None:
         return found
     steps = mapper.get("augmentations") or []

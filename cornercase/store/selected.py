@@ -5,8 +5,8 @@ import os
 
 import pyarrow.parquet as pq
 
-from ..io.coco import locate
 from ..errors import require
+from ..io.coco import locate
 from ..io.files import read_lines, write_text
 from ..io.reader import frame_name, split_frame
 from .run import SELECTED, Run
@@ -49,7 +49,7 @@ def read_selected(run: Run, strict: bool = True) -> list[str]:
     images = pq.read_table(run.table("images"), columns=["file_name", "height"])
     mined = set(images.filter(images["height"].is_valid())["file_name"].to_pylist())
     given = state["identity"]["input"]
-    roots = [str(run.folder), "", state["recipe"]["folder"], given, os.path.dirname(given)]
+    roots = [str(run.folder), "", run.root, given, os.path.dirname(given)]
     names = []
     for line in read_lines(path):
         found = [line] if line in mined else list(mined.intersection(_spellings(line, roots)))

@@ -1,7 +1,7 @@
 """The JSON file by which a long job owns its folder, and knows it again after a kill."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ _FREE_FORM = ("class_weights",)
 
 
 class StateFile:
-    def __init__(self, path: Path, kind: str) -> None:
-        self.path, self._kind = path, kind
+    def __init__(self, path: Path, kind: str, migrate: Callable[[Any], Any] = dict) -> None:
+        self.path, self._kind, self._migrate = path, kind, migrate
 
     def read(self) -> dict[str, Any]:
         """Empty before the first start."""
@@ -32,7 +32,7 @@ class StateFile:
             state["format_version"] <= FORMAT_VERSION,
             f"{self.path} was written by a newer release. Upgrade this package to read it.",
         )
-        return state
+        return self._migrate(state)
 
     def update(self, **values: Any) -> None:
         own = {"format": self._kind, "format_version": FORMAT_VERSION}

@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..method.categories import CATEGORIES, CATEGORY_KEYS
 from ..errors import InputError, require
-from ..method.features import FEATURES, Columns
 from ..io.files import PathLike, replacing
+from ..method.categories import CATEGORIES, CATEGORY_KEYS
+from ..method.features import FEATURES, Columns
+from .migrations import with_object_ids
 from .provenance import Provenance
+from .schema import CORNERS
 
 FORMAT_VERSION = 2
-CORNERS = ("x1", "y1", "x2", "y2")
 PROBABILITY_COLUMNS = tuple(f"p_{key}" for key in CATEGORY_KEYS)
 INTERVAL_COLUMNS = tuple(f"{corner}_{end}" for corner in CORNERS for end in ("low", "high"))
 # A column that only the paper's classifiers add: their probabilities are of equal categories.
@@ -63,7 +64,25 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
 def read_table(path: PathLike) -> tuple[pa.Table, Provenance]:
     """An object table from a file or a folder of parts, and its provenance (empty if lost)."""
     with _opened(path) as (dataset, provenance):
-        return dataset.to_table(), provenance
+        table = dataset.to_table()
+        return next(with_object_ids([table])) if _lacks_ids(table.schema) else table, provenance
+
+
+def objects_file(path: Path) -> Path:
+    """The object table of a run folder, or else the path itself."""
+    inside = path / "objects.parquet"
+    return inside if inside.exists() else path
+
+
+def stored_schema(path: PathLike) -> pa.Schema:
+    """That of the pieces of a file."""
+    schema = pq.read_schema(path)
+    return schema.append(pa.field("object_id", pa.string())) if _lacks_ids(schema) else schema
+
+
+def _lacks_ids(schema: pa.Schema) -> bool:
+    version = _attributes(schema).get("cornercase", {}).get("format_version")
+    return version == 1 and "score" in schema.names and "object_id" not in schema.names
 
 
 def read_provenance(path: PathLike) -> Provenance:
@@ -82,6 +101,13 @@ def read_pieces(
     path: PathLike, columns: Iterable[str] | None = None, rows: int = 2**18
 ) -> Iterator[pa.Table]:
     """A table in one or more pieces, with those of the `columns` that it has."""
+    with _opened(path) as (dataset, _):
+        lacks_ids = columns is None and _lacks_ids(dataset.schema)
+    pieces = _stored_pieces(path, columns, rows)
+    return with_object_ids(pieces) if lacks_ids else pieces
+
+
+def _stored_pieces(path: PathLike, columns: Iterable[str] | None, rows: int) -> Iterator[pa.Table]:
     with _opened(path) as (dataset, _):
         names = [x for x in dataset.schema.names if columns is None or x in columns]
         empty, schema = True, pa.schema([dataset.schema.field(name) for name in names])

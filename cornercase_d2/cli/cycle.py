@@ -1,18 +1,19 @@
-"""Train, mine the next images, add the chosen ones to the training set, and repeat."""
+"""`cornercase cycle`"""
 
 import argparse
 from pathlib import Path
 
 from tabulate import tabulate
 
+from cornercase.cli.choosing import add_every_flag, add_rule_flags, rule_of
+from cornercase.cli.flags import add_accept_flag, add_config_flags, add_rank_flags
+from cornercase.errors import require
+from cornercase.inference.distributed import holding, say
+from cornercase.sources.models import Model
+
 from .. import engine
 from ..cycle.loop import Cycles, Plan
-from cornercase.inference.distributed import holding
-from ..engine.logs import say
-from cornercase.errors import require
-from ..source import Recipe
-from cornercase.cli.choosing import add_every_flag, add_rule_flags, rule_of
-from cornercase.cli.shared import add_accept_flag, add_model_flags, add_rank_flags, load_experiment
+from .launching import launch_experiment
 
 
 def parser() -> argparse.ArgumentParser:
@@ -40,20 +41,20 @@ def parser() -> argparse.ArgumentParser:
     add_every_flag(parser)
     add_rule_flags(parser)
     add_rank_flags(parser)
-    add_model_flags(parser, required=True)
+    add_config_flags(parser, required=True)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
     require(not args.config_file.endswith(".py"), "cycle reads YAML, not a LazyConfig.")
-    engine.launch(load_experiment, _run_rank, args)
+    launch_experiment(_run_rank, args)
 
 
 def _run_rank(experiment: engine.Experiment, args: argparse.Namespace) -> None:
     plan = Plan(
         rule_of(args), args.cycles, args.fit_on, args.pool, args.stop_for_labels, args.every
     )
-    recipe = Recipe(args.config_file, args.opts, args.imports)
+    recipe = Model(args.config_file, args.opts, args.imports)
     cycles = Cycles(args.output, experiment.cfg, recipe, plan)
     with holding(cycles.state.locked()):
         awaited = cycles.run(args.baselines, args.accept_unchanged)

@@ -1,4 +1,4 @@
-"""Train a tiny model on generated street scenes, and show the corner cases that it finds."""
+"""`cornercase demo`"""
 
 import argparse
 import shutil
@@ -8,22 +8,21 @@ from detectron2.engine import CallbackHook
 from detectron2.utils.env import seed_all_rng
 from tqdm import tqdm
 
+from cornercase import api
+from cornercase.cli.flags import add_import_flag, add_settings
+from cornercase.decision import Scores
+from cornercase.errors import require
+from cornercase.report.page import write_run_report
+from cornercase.selection.rules import Rule
+from cornercase.sources.models import Model
+from cornercase.store.run import REPORT
+from cornercase.store.table import category_indices, read_table
+
 from .. import engine
 from ..config import SHIPPED_CONFIGS
 from ..cycle.steps import fit_if_possible
 from ..data.scenes import write_scenes
-from cornercase.decision import Scores
 from ..engine.logs import logging_to
-from cornercase.errors import require
-from ..source import Recipe
-from cornercase.inference.inputs import Source
-from cornercase.inference.runner import Options, mine
-from cornercase.api import write_outcome
-from cornercase.store.run import REPORT, Run
-from cornercase.selection.rules import Rule
-from cornercase.report.page import write_run_report
-from cornercase.store.table import category_indices, read_table
-from cornercase.cli.shared import add_import_flag, add_settings
 
 _CONFIG = str(SHIPPED_CONFIGS / "demo.yaml")
 _LOG = "demo.log"
@@ -42,6 +41,7 @@ def parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     folder: Path = args.output
+    engine.silence_false_alarms()
     require(args.scenes >= 3, "--scenes must be at least 3.")
     require(
         (folder / _LOG).exists() or not any(folder.glob("*")),
@@ -73,11 +73,11 @@ def run(args: argparse.Namespace) -> None:
 
     print("4/4 Mining unseen scenes, and choosing a tenth of them to label", flush=True)
     settings += ["MODEL.WEIGHTS", str(folder / "model_final.pth"), "MODEL.DEVICE", cfg.MODEL.DEVICE]
-    recipe = Recipe(_CONFIG, list(map(str, settings)), args.imports)
+    recipe = Model(_CONFIG, list(map(str, settings)), args.imports)
     shutil.rmtree(folder / "mined", ignore_errors=True)
-    mined = Run(folder / "mined")
-    mine(mined, Source.of("demo_test"), recipe.load(), recipe, Options(decision))
-    notes = write_outcome(mined, Rule(budget=max(counts["demo_test"] // 10, 1)))
+    rule = Rule(budget=max(counts["demo_test"] // 10, 1))
+    done = api.mine("demo_test", folder / "mined", recipe, rule, decision=decision)
+    mined, notes = done.run, done.notes
     write_run_report(mined, folder / REPORT)
 
     if decision is not None:

@@ -1,4 +1,4 @@
-"""Draw UAD's certainty for each side of each box on images or videos."""
+"""`cornercase draw`"""
 
 import argparse
 from collections.abc import Callable
@@ -10,16 +10,16 @@ from detectron2.engine import DefaultPredictor
 from detectron2.layers import nms
 from tqdm import tqdm
 
+from cornercase.cli.flags import add_config_flags
+from cornercase.errors import require
+from cornercase.io.media import find_media, output_names, redraw
 from uad_d2 import UAD
 
 from .. import engine
 from ..checkpoints import load_strictly
-from cornercase.sources.classes import of_datasets
+from ..data.catalog import class_names_of
 from ..engine.classes import with_recorded_names
 from ..engine.configuration import builds
-from cornercase.errors import require
-from cornercase.io.media import find_media, output_names, redraw
-from cornercase.cli.shared import add_model_flags
 
 
 def parser() -> argparse.ArgumentParser:
@@ -29,11 +29,12 @@ def parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--min-score", type=float, default=0.6, help="of a box to draw (0.6)")
-    add_model_flags(parser, required=True)
+    add_config_flags(parser, required=True)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
+    engine.silence_false_alarms()
     cfg = engine.load_config(args.config_file, args.opts, args.imports)
     require(builds(cfg, UAD), "Only UAD gives a certainty per side; this config builds another.")
     sources = [path.resolve() for path in find_media(args.input)]
@@ -58,7 +59,7 @@ def _annotator(cfg: CfgNode, min_score: float) -> Callable[[np.ndarray], np.ndar
     bare.merge_from_list(["MODEL.WEIGHTS", ""])
     predictor, datasets = DefaultPredictor(bare), [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]
     names = with_recorded_names(cfg).CORNER_CASE.CLASS_NAMES
-    names = names or of_datasets(datasets, cfg.MODEL.UAD.NUM_CLASSES)
+    names = names or class_names_of(datasets, cfg.MODEL.UAD.NUM_CLASSES)
     load_strictly(predictor.model, cfg.MODEL.WEIGHTS)
 
     def annotate(image: np.ndarray) -> np.ndarray:

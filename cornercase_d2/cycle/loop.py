@@ -12,26 +12,26 @@ import yaml
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog
 
-from cornercase.io.cvat import CVAT_KEY
-from cornercase.io.labels import Labels
-from ..data.registration import register_coco
-from cornercase.inference.distributed import on_first
-from ..engine.checks import check_test_sets
-from ..engine.classes import with_training_names
-from ..engine.evaluators import samples
-from ..engine.logs import say
+from cornercase.api import choose
 from cornercase.errors import require
+from cornercase.inference.distributed import on_first, say
+from cornercase.inference.inputs import DEFAULT_EVERY, Input
+from cornercase.inference.runner import Options
+from cornercase.io.cvat import CVAT_KEY
 from cornercase.io.files import read_json, write_json
 from cornercase.labelling import merging
 from cornercase.labelling.bundle import IMAGES, export_bundle
-from ..source import Recipe
-from cornercase.inference.inputs import DEFAULT_EVERY, Source
-from cornercase.inference.runner import Options
-from cornercase.api import write_outcome
+from cornercase.selection.rules import Rule
+from cornercase.sources.models import Model
 from cornercase.store.run import SELECTED, Run
 from cornercase.store.selected import read_selected
-from cornercase.selection.rules import Rule
 from cornercase.store.state import StateFile
+
+from ..data.catalog import labels_of
+from ..data.registration import register_coco
+from ..engine.checks import check_test_sets
+from ..engine.classes import with_training_names
+from ..engine.evaluators import samples
 from .pool import TrainingSet, at_random, split_pool
 from .results import ALL_DATA, CORNER_CASES, RANDOM, write_results
 from .steps import Step
@@ -69,7 +69,7 @@ def _digest(path: Path) -> str:
 
 
 class Cycles:
-    def __init__(self, folder: Path, cfg: CfgNode, recipe: Recipe, plan: Plan) -> None:
+    def __init__(self, folder: Path, cfg: CfgNode, recipe: Model, plan: Plan) -> None:
         require(plan.cycles >= 2, f"--cycles must be at least 2, not {plan.cycles}.")
         require(len(cfg.DATASETS.TEST) == 1, "DATASETS.TEST must name one data set.")
         require(samples(cfg), "Set MODEL.META_ARCHITECTURE to MCDropoutRCNN, NMSOffRCNN or UAD.")
@@ -100,7 +100,7 @@ class Cycles:
         cfg = with_training_names(cfg)
         check_test_sets(cfg)
         for name in cfg.DATASETS.TEST:
-            require(Labels(name).labelled, f"The data set {name!r} needs labels.")
+            require(labels_of(name).labelled, f"The data set {name!r} needs labels.")
         self._classes = cfg.CORNER_CASE.CLASS_NAMES or None
         self._plan.rule.check(True, self._classes)
         pool = self._plan.pool
@@ -150,7 +150,7 @@ class Cycles:
         """Fixed at the first start, because a pool may grow while the labellers work."""
         path = self.folder / "pool.json"
         if not path.exists():
-            source = Source.of(pool, self.folder)
+            source = Input.of(pool, skip=self.folder)
             write_json(path, [source.files, split_pool(source, self._plan.cycles - 1, self._seed)])
         ids, parts = read_json(path)
         return ids, parts
@@ -168,7 +168,7 @@ class Cycles:
             options = Options(step.fit(self._fit_on), every=self._plan.every)
             run = step.mine({file: self._ids[file] for file in part}, options)
             rule = self._plan.rule if options.decision else replace(self._plan.rule, at_least=None)
-            say(on_first(lambda: write_outcome(run, rule, with_report=with_report))[0])
+            say(on_first(lambda: choose(run, rule, with_report=with_report))[0])
         return on_first(lambda: read_selected(Run(path.parent)))
 
     def _collect_labels(self, step: Step, number: int, accept_unchanged: bool) -> str | None:

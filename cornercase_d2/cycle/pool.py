@@ -10,11 +10,12 @@ from itertools import groupby
 import numpy as np
 from detectron2.config import CfgNode
 
-from ..data.registration import records_of, register_subset
-from cornercase.io.splits import drives, hold_out
 from cornercase.errors import require
-from cornercase.inference.inputs import Source
+from cornercase.inference.inputs import Input
 from cornercase.io.reader import split_frame
+from cornercase.io.splits import drives, hold_out
+
+from ..data.registration import records_of, register_subset
 
 FIT_SHARE = 0.1
 
@@ -50,7 +51,7 @@ class TrainingSet:
         return name
 
 
-def split_pool(source: Source, count: int, seed: int) -> list[list[str]]:
+def split_pool(source: Input, count: int, seed: int) -> list[list[str]]:
     return split({file: split_frame(file)[0] for file in source.files}, count, seed)
 
 

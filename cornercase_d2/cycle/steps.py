@@ -11,24 +11,25 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 
-from .. import engine
-from cornercase.method.categories import CATEGORY_KEYS, CORNER_CASES
-from cornercase.io.labels import Labels
 from cornercase.decision import DecisionFunction, TooFewError
-from cornercase.inference.distributed import on_first
-from ..engine.logs import logging_to, say
+from cornercase.inference.distributed import on_first, say
+from cornercase.inference.inputs import Input
+from cornercase.inference.runner import Options, Runner
 from cornercase.io.files import read_json, write_json
-from ..source import Recipe
-from cornercase.inference.inputs import Source
-from cornercase.inference.runner import Options, mine
+from cornercase.method.categories import CATEGORY_KEYS, CORNER_CASES
+from cornercase.sources.models import Model
 from cornercase.store.run import Run
 from cornercase.store.table import read_table
+
+from .. import engine
+from ..data.catalog import labels_of
+from ..engine.logs import logging_to
 
 
 class Step:
     """One model: its training, its figures, its decision function and its mining run."""
 
-    def __init__(self, folder: Path, cfg: CfgNode, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, cfg: CfgNode, recipe: Model) -> None:
         self.folder, self._cfg, self._recipe = folder, cfg, recipe
         self._weights = folder / "model_final.pth"
         self._log = folder / f"log{f'.rank{comm.get_rank()}' * bool(comm.get_rank())}.txt"
@@ -45,7 +46,7 @@ class Step:
         """Every model starts from the config's weights and gets the config's schedule."""
         path = self.folder / "figures.json"
         if self.lacks(path):
-            images = sum(len(Labels(name).records) for name in datasets)
+            images = sum(len(labels_of(name).records) for name in datasets)
             if self.lacks(self._weights):
                 say(f"{self.folder.name}: training on {images} images; the log is {self._log}")
                 cfg = self._config("DATASETS.TRAIN", list(datasets), "DATASETS.TEST", [])
@@ -76,7 +77,8 @@ class Step:
         say(f"{self.folder.name}: mining {len(files)} files")
         recipe = self._recipe.with_opts(["MODEL.WEIGHTS", str(self._weights)])
         run = Run(self.folder / "mined")
-        mine(run, Source("the next part of the pool", files), recipe.load(), recipe, options)
+        given = Input("the next part of the pool", files)
+        Runner(run, given, recipe.load(), recipe, options, DecisionFunction.load)()
         return run
 
 

@@ -12,12 +12,13 @@ from detectron2.structures import BoxMode, Instances
 from PIL import Image
 from torch import Tensor, nn
 
-from ..config import with_defaults
 from cornercase.errors import InputError
-from cornercase.io.reader import read_image
 from cornercase.io.image_checks import size_problem
 from cornercase.io.masks import box_polygon, checked_mask
+from cornercase.io.reader import read_image
 from cornercase.io.records import Record
+
+from ..config import with_defaults
 
 
 class MixedMaskMapper(DatasetMapper):

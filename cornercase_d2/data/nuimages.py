@@ -9,8 +9,8 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from cornercase.errors import InputError
-from cornercase.io.files import PathLike, read_json
 from cornercase.io.coco import each_entry
+from cornercase.io.files import PathLike, read_json
 from cornercase.io.records import Record, bulk_loading
 
 SPLITS = ("train", "val", "test", "mini")

@@ -8,16 +8,17 @@ from typing import Any
 
 from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
 
 from cornercase.errors import require
-from cornercase.io.files import PathLike
-from cornercase.sources.classes import of_datasets
 from cornercase.io.coco import CocoFile
 from cornercase.io.cvat import CVAT_KEY
-from cornercase.io.labels import Labels
-from .nuimages import SPLITS, register_nuimages
+from cornercase.io.files import PathLike
 from cornercase.io.records import Record
 from cornercase.io.splits import NO_DRIVE, drives, hold_out
+
+from .catalog import class_names_of, labels_of
+from .nuimages import SPLITS, register_nuimages
 
 
 def register_datasets(cfg: CfgNode) -> None:
@@ -57,7 +58,7 @@ def register_hold_out(name: str, share: float = 0.1, seed: int = 0) -> None:
 
 def register_in_order(name: str, class_names: Sequence[str]) -> str:
     """The name of a data set that has this one's records, with these classes in this order."""
-    if not class_names or of_datasets([name], None) in (None, list(class_names)):
+    if not class_names or class_names_of([name], None) in (None, list(class_names)):
         return name
     digest = hashlib.sha256(repr(list(class_names)).encode()).hexdigest()[:8]
     _register(f"{name}_{digest}", _OrderedLoader(name, tuple(class_names)))
@@ -72,7 +73,7 @@ def register_subset(name: str, source: str, image_ids: frozenset[Any]) -> None:
 def records_of(name: str, labelled: Collection[Any]) -> list[Record]:
     """A data set's records, with the annotations of the `labelled` image ids only."""
     loader = DatasetCatalog[name] if name in DatasetCatalog else None  # noqa: SIM401
-    records = loader(labelled) if isinstance(loader, _CocoLoader) else Labels(name).records
+    records = loader(labelled) if isinstance(loader, _CocoLoader) else labels_of(name).records
     return [
         x if x["image_id"] in labelled else {k: v for k, v in x.items() if k != "annotations"}
         for x in records
@@ -98,6 +99,8 @@ class _CocoLoader:
     def __call__(self, labelled: Collection[Any] | None = None) -> list[Record]:
         file = CocoFile(self.json_file, self.image_root, labelled, (CVAT_KEY, self.cvat_masks))
         _describe(self.name, file.class_names, file.category_ids)
+        for obj in (obj for record in file.records for obj in record.get("annotations", ())):
+            obj["bbox_mode"] = BoxMode(obj["bbox_mode"])
         return file.records
 
 
@@ -107,7 +110,7 @@ class _OrderedLoader:
     class_names: tuple[str, ...]
 
     def __call__(self) -> list[Record]:
-        return list(Labels(self.source).in_order_of(self.class_names).records)
+        return list(labels_of(self.source).in_order_of(self.class_names).records)
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ class _PartLoader:
     seed: int
 
     def __call__(self) -> list[Record]:
-        labels = Labels(self.source)
+        labels = labels_of(self.source)
         _describe(f"{self.source}_{self.part}", labels.class_names, labels.category_ids)
         records = list(labels.records)
         for record, drive in zip(records, drives(records) or (), strict=False):

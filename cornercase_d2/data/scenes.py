@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as mask_util
 
 from cornercase.io.masks import to_rle
+
 from .shapes import CLUTTER, OBJECTS, Shape
 
 HEIGHT, WIDTH = 160, 320

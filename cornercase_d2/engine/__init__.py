@@ -4,8 +4,8 @@ from .checks import check_evaluation, check_output, check_training
 from .configuration import load_config
 from .evaluators import inference_folder
 from .experiment import Experiment, load_experiment
-from cornercase.inference.launching import launch
-from .runs import evaluate, train, trained_model
+from .noise import silence_false_alarms
+from .runs import evaluate, load_trained, train, trained_model
 from .trainer import Trainer
 
 __all__ = [
@@ -16,9 +16,10 @@ __all__ = [
     "check_training",
     "evaluate",
     "inference_folder",
-    "launch",
     "load_config",
     "load_experiment",
+    "load_trained",
+    "silence_false_alarms",
     "train",
     "trained_model",
 ]

@@ -8,10 +8,11 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
+from cornercase.errors import InputError, require
+from cornercase.inference.distributed import on_all
 from cornercase.io.image_checks import image_problem
 from cornercase.io.labels import Labels
-from cornercase.inference.distributed import on_all
-from cornercase.errors import InputError, require
+
 from .classes import with_recorded_names, with_training_names
 from .evaluators import aligned_labels, uncertainty_evaluators
 

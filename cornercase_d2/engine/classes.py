@@ -3,23 +3,24 @@
 from pathlib import Path
 
 from detectron2.config import CfgNode
-from detectron2.modeling import GeneralizedRCNN, RetinaNet
 
-from uad_d2 import UAD
+from cornercase.io.class_names import NAMES_KEY, find_classes, same_classes
+from cornercase.sources.classes import ModelClasses
 
 from ..checkpoints import recorded_class_names
-from cornercase.io.class_names import NAMES_KEY, find_classes, same_classes
-from cornercase.sources.classes import ModelClasses, of_datasets
-from .configuration import builds
+from ..data.catalog import class_names_of, classes_of
+from ..modeling.families import family_of
+from .configuration import architecture_of
 
 
 def class_count(cfg: CfgNode) -> int | None:
-    nodes = {GeneralizedRCNN: "ROI_HEADS", UAD: "UAD", RetinaNet: "RETINANET"}
-    return next((cfg.MODEL[x].NUM_CLASSES for kind, x in nodes.items() if builds(cfg, kind)), None)
+    """None for an unknown family, and for a LazyConfig that does not state it."""
+    family = family_of(architecture_of(cfg))
+    return None if family is None else cfg.MODEL[family.node].NUM_CLASSES or None
 
 
 def model_classes(cfg: CfgNode) -> ModelClasses:
-    return ModelClasses.of(cfg, class_count(cfg))
+    return classes_of(cfg, class_count(cfg))
 
 
 def weights_path(cfg: CfgNode, resume: bool) -> str:
@@ -40,7 +41,7 @@ def with_recorded_names(cfg: CfgNode, resume: bool = False) -> CfgNode:
 
 def with_training_names(cfg: CfgNode) -> CfgNode:
     """The first training set's, unless the weights that it goes on from have them in an order."""
-    stated, listed = cfg.CORNER_CASE.CLASS_NAMES, of_datasets(cfg.DATASETS.TRAIN, None) or []
+    stated, listed = cfg.CORNER_CASE.CLASS_NAMES, class_names_of(cfg.DATASETS.TRAIN, None) or []
     start, count = with_recorded_names(cfg, resume=True), class_count(cfg)
     earlier = start.CORNER_CASE.CLASS_NAMES
     is_resumed = weights_path(cfg, resume=True) != cfg.MODEL.WEIGHTS

@@ -10,20 +10,22 @@ from detectron2.evaluation import COCOEvaluator, DatasetEvaluator
 from detectron2.structures import Instances
 from detectron2.utils import comm
 
+from cornercase.inference.distributed import on_all
+from cornercase.io.labels import Labels
 from uad_d2 import UAD, UncertaintyEvaluator
 
-from cornercase.io.labels import Labels
-from cornercase.inference.distributed import on_all
+from ..config import matcher_of
+from ..data.catalog import labels_of
 from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from cornercase.method.matching import Matcher
 from ..modeling import Sampler
+from ..modeling.families import stand_in
 from .classes import model_classes
-from .configuration import builds
+from .configuration import architecture_of, builds
 
 
 def samples(cfg: CfgNode) -> bool:
     """Whether the model that `Trainer` builds gives clusters and criteria."""
-    return builds(cfg, Sampler) or cfg.MODEL.META_ARCHITECTURE == "UAD"
+    return builds(cfg, Sampler) or stand_in(architecture_of(cfg)) is not None
 
 
 def inference_folder(cfg: CfgNode, dataset_name: str) -> Path:
@@ -31,13 +33,13 @@ def inference_folder(cfg: CfgNode, dataset_name: str) -> Path:
 
 
 def aligned_labels(cfg: CfgNode, dataset_name: str) -> Labels:
-    return model_classes(cfg).align(Labels(dataset_name))
+    return model_classes(cfg).align(labels_of(dataset_name))
 
 
 def uncertainty_evaluators(cfg: CfgNode, labels: Labels) -> list[DatasetEvaluator]:
     evaluators: list[DatasetEvaluator] = []
     if samples(cfg):
-        rules = asdict(Matcher.from_config(cfg))
+        rules = asdict(matcher_of(cfg))
         evaluators.append(CornerCaseEvaluator(labels, inference_folder(cfg, labels.name), **rules))
     if builds(cfg, UAD) and not builds(cfg, Sampler) and labels.labelled:
         evaluators.append(CatalogEvaluator(UncertaintyEvaluator(labels.name), labels))

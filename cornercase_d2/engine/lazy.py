@@ -7,21 +7,26 @@ from typing import Any
 
 from detectron2.config import CfgNode, LazyConfig, instantiate
 from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators
-from detectron2.modeling import META_ARCH_REGISTRY
+from detectron2.layers import get_norm
+from detectron2.modeling.meta_arch.fcos import FCOSHead
+from detectron2.modeling.meta_arch.retinanet import RetinaNetHead
 from detectron2.solver import LRMultiplier
+from detectron2.utils.registry import locate
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
+from cornercase.errors import InputError, require
+from cornercase.store.provenance import of_depth
+
 from ..config import find_config
 from ..data.mapper import MixedMaskMapper, skip_missing_masks
 from ..data.registration import register_in_order
-from cornercase.errors import InputError, require
 from ..evaluation import CornerCaseEvaluator, StreamingCOCOEvaluator
-from ..modeling import Sampler, SamplingUAD
-from cornercase.store.provenance import of_depth
+from ..modeling import Sampler
+from ..modeling.families import family_of, stand_in
 from .classes import model_classes
-from .configuration import default_config, finish_config
+from .configuration import architecture_of, default_config, finish_config, set_architecture
 from .evaluators import CatalogEvaluator, aligned_labels, uncertainty_evaluators
 from .trainer import Trainer
 
@@ -34,8 +39,6 @@ _RUN_KEYS = {
     "SOLVER.AMP.ENABLED": "train.amp.enabled",
     "SOLVER.CHECKPOINT_PERIOD": "train.checkpointer.period",
     "TEST.EVAL_PERIOD": "train.eval_period",
-    "MODEL.ROI_HEADS.NUM_CLASSES": "model.roi_heads.num_classes",
-    "MODEL.UAD.NUM_CLASSES": "model.head.num_classes",
     "MODEL.MASK_ON": "dataloader.train.mapper.use_instance_mask",
     "DATASETS.TRAIN": "dataloader.train.dataset.names",
     "DATASETS.TEST": "dataloader.test.dataset.names",
@@ -72,16 +75,28 @@ def _name(target: Any) -> str:
     return target.rpartition(".")[2] if isinstance(target, str) else getattr(target, "__name__", "")
 
 
-def run_settings(lazy: DictConfig) -> CfgNode:
+def _target(node: Any) -> Any:
+    """The class or function that a node calls, if any."""
+    target = node.get("_target_") if isinstance(node, DictConfig) else None
+    try:
+        return locate(target) if isinstance(target, str) else target
+    except ImportError as error:
+        raise InputError(f"Can't import the _target_ {target}.") from error
+
+
+def run_settings(lazy: DictConfig, folder: str = "") -> CfgNode:
     cfg = default_config()
     for key, path in _RUN_KEYS.items():
         if (value := _value(lazy, path)) is not None:
             is_one_name = key in ("DATASETS.TRAIN", "DATASETS.TEST") and isinstance(value, str)
             cfg.merge_from_list([key, [value] if is_one_name else repr(value)])
-    if (name := _name(lazy.model._target_)) in META_ARCH_REGISTRY:
-        cfg.MODEL.META_ARCHITECTURE = name
+    set_architecture(cfg, architecture := _target(lazy.model))
+    if family := family_of(architecture):
+        count = _value(lazy, family.lazy_count)
+        # 0 stands for unknown, where the YAML default would pass for the model's own.
+        cfg.MODEL[family.node].NUM_CLASSES = count if isinstance(count, int) else 0
     require(len(cfg.DATASETS.TEST) < 2, "A LazyConfig tests on one data set at a time.")
-    return finish_config(cfg)
+    return finish_config(cfg, folder)
 
 
 def _with_our_reader(loader: DictConfig, cfg: CfgNode) -> DictConfig:
@@ -92,6 +107,26 @@ def _with_our_reader(loader: DictConfig, cfg: CfgNode) -> DictConfig:
     return loader
 
 
+def _model_node(lazy: DictConfig, cfg: CfgNode) -> DictConfig:
+    """A copy of the model's node that builds the architecture of `cfg`, which may be a sampler."""
+    node, architecture = copy.deepcopy(lazy.model), architecture_of(cfg)
+    family = family_of(_target(node))
+    if family and not issubclass(architecture, family.stock):
+        for key in family.left_out:
+            node.pop(key, None)
+    node._target_ = architecture
+    if sampler := stand_in(architecture):
+        node._target_, node.keep_detections = sampler, True
+    if _target(node.get("head")) in (RetinaNetHead, FCOSHead) and node.head.get("norm") == "GN":
+        node.head.norm = _group_norm
+    return node
+
+
+def _group_norm(channels: int) -> nn.Module:
+    """Detectron2 0.6 tries a head's norm on one channel, which can't be split into 32 groups."""
+    return get_norm("GN", 32 if channels == 1 else channels)
+
+
 def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
     """A trainer class that builds its parts from `lazy`. It takes `run_settings(lazy)`."""
 
@@ -100,15 +135,16 @@ def lazy_trainer(lazy: DictConfig) -> type[Trainer]:
 
         @classmethod
         def build_model(cls, cfg: CfgNode) -> nn.Module:
-            node = copy.deepcopy(lazy.model)
-            if cfg.MODEL.META_ARCHITECTURE == "UAD":
-                node._target_, node.keep_detections = SamplingUAD, True
-            model = skip_missing_masks(instantiate(node).to(cfg.MODEL.DEVICE))
+            model = skip_missing_masks(instantiate(_model_node(lazy, cfg)).to(cfg.MODEL.DEVICE))
             if isinstance(model, Sampler):
                 model.classes = model_classes(cfg)
-                recorded = {key: _value(lazy, key) for key in _RECORDED_KEYS}
-                model.settings |= json.loads(json.dumps(recorded, default=_name)) | of_depth(cfg)
+                model.settings |= cls.recorded_settings() | of_depth(cfg.INPUT.BIT_DEPTH)
             return model
+
+        @classmethod
+        def recorded_settings(cls) -> dict[str, Any]:
+            recorded = {key: _value(lazy, key) for key in _RECORDED_KEYS}
+            return dict(json.loads(json.dumps(recorded, default=_name)))
 
         @classmethod
         def build_optimizer(cls, cfg: CfgNode, model: nn.Module) -> Any:

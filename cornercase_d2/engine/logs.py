@@ -5,14 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from detectron2.utils import comm
-
-
-def say(text: str) -> None:
-    """Print once, however many ranks there are."""
-    if comm.is_main_process():
-        print(text, flush=True)
-
 
 @contextmanager
 def logging_to(path: Path) -> Iterator[None]:

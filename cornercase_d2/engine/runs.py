@@ -10,11 +10,13 @@ from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from torch import nn
 
-from ..checkpoints import load_strictly
 from cornercase.inference.distributed import on_first
 from cornercase.io.files import remove_leftovers
-from ..modeling import Sampler
 from cornercase.sources.training_images import TrainingImages
+
+from .. import training_images
+from ..checkpoints import load_strictly
+from ..modeling import Sampler
 from .classes import weights_path, with_recorded_names
 from .evaluators import inference_folder
 from .trainer import Trainer
@@ -24,11 +26,19 @@ def trained_model(
     cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
 ) -> nn.Module:
     """With MODEL.WEIGHTS or, with `resume`, the last checkpoint in OUTPUT_DIR if there is one."""
+    return load_trained(cfg, resume, trainer)[0]
+
+
+def load_trained(
+    cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Trainer
+) -> tuple[nn.Module, TrainingImages]:
+    """`trained_model`, and its training images."""
     model = trainer.build_model(cfg)
     trained_on = load_strictly(model, weights_path(cfg, resume))
+    trained_on = trained_on or training_images.of_datasets(cfg.DATASETS.TRAIN)
     if isinstance(model, Sampler):
-        model.set_trained_on(trained_on or TrainingImages(cfg.DATASETS.TRAIN))
-    return model.eval()
+        model.set_trained_on(trained_on)
+    return model.eval(), trained_on
 
 
 def evaluate(

@@ -15,18 +15,24 @@ from detectron2.data import (
 from detectron2.engine import AMPTrainer, DefaultTrainer, SimpleTrainer, TrainerBase
 from detectron2.engine.defaults import create_ddp_model
 from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators
+from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.utils import comm
 from torch import nn
 
-from ..checkpoints import Checkpointer
-from cornercase.io.labels import Labels
-from ..data.mapper import MixedMaskMapper, skip_missing_masks
-from cornercase.io.records import SharedRecords, bulk_loading
-from ..data.registration import register_in_order
 from cornercase.inference.distributed import on_all
-from ..modeling import Sampler, SamplingUAD
+from cornercase.io.records import bulk_loading
 from cornercase.sources.training_images import TrainingImages, digests_of
+
+from .. import training_images
+from ..checkpoints import Checkpointer
+from ..data.catalog import labels_of
+from ..data.mapper import MixedMaskMapper, skip_missing_masks
+from ..data.records import SharedRecords
+from ..data.registration import register_in_order
+from ..modeling import Sampler
+from ..modeling.families import stand_in
 from .classes import with_training_names
+from .configuration import architecture_of
 from .evaluators import aligned_labels, coco_evaluator, uncertainty_evaluators
 
 
@@ -79,10 +85,18 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_model(cls, cfg: CfgNode) -> nn.Module:
-        if cfg.MODEL.META_ARCHITECTURE == "UAD":
+        architecture = architecture_of(cfg)
+        if sampler := stand_in(architecture):
             # The same detections, with the clusters for the object table beside them.
-            return SamplingUAD(cfg).to(cfg.MODEL.DEVICE)
+            return sampler(cfg, keep_detections=True).to(cfg.MODEL.DEVICE)
+        if cfg.MODEL.META_ARCHITECTURE not in META_ARCH_REGISTRY:
+            return skip_missing_masks(architecture(cfg).to(cfg.MODEL.DEVICE))
         return skip_missing_masks(super().build_model(cfg))
+
+    @classmethod
+    def recorded_settings(cls) -> dict[str, Any]:
+        """What shapes the predictions, and is in no YAML key."""
+        return {}
 
     @classmethod
     def build_train_loader(cls, cfg: CfgNode) -> Any:
@@ -97,6 +111,9 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_test_mapper(cls, cfg: CfgNode) -> DatasetMapper:
+        # It drops all labels, yet would ask the training sets for their keypoints' names.
+        cfg = cfg.clone()
+        cfg.merge_from_list(["MODEL.KEYPOINT_ON", False])
         return MixedMaskMapper(cfg, False)
 
     @classmethod
@@ -120,7 +137,7 @@ class Trainer(DefaultTrainer):
         return {
             **TrainerBase.state_dict(self),
             "_trainer": self._trainer.state_dict(),
-            "training_images": self._trained_on.state_dict(),
+            "training_images": training_images.state_dict(self._trained_on),
             "class_names": list(self.cfg.CORNER_CASE.CLASS_NAMES),
         }
 
@@ -146,7 +163,7 @@ class Trainer(DefaultTrainer):
 
 def _hash_training_images(cfg: CfgNode) -> TrainingImages:
     """All ranks share the reading, before the first step. Later, they would wait for one."""
-    files = [file for name in cfg.DATASETS.TRAIN for file in Labels(name).file_names]
+    files = [file for name in cfg.DATASETS.TRAIN for file in labels_of(name).file_names]
     shares = on_all(lambda: digests_of(files[comm.get_rank() :: comm.get_world_size()]))
     return TrainingImages(digests=frozenset().union(*shares))
 

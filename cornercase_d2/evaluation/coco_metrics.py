@@ -2,27 +2,29 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances
 from detectron2.utils.logger import create_small_table
 
-from uad_d2.evaluation import add_uncertainty
-
-from cornercase.method.boxes import to_xywh
-from cornercase.io.class_names import ClassPairs
-from cornercase.sources.classes import aligned_to
+from cornercase.errors import require
+from cornercase.inference.distributed import on_gathered
+from cornercase.io.files import PathLike, replacing, scratch_path
 from cornercase.io.labels import GroundTruth, Labels
-from cornercase.io.files import PathLike, replacing
 from cornercase.method.average_precision import Matches, accumulate, match_image, mean_precision
+from cornercase.method.boxes import to_xywh
+from cornercase.method.class_order import ClassPairs
 from cornercase.method.objects import Objects
 from cornercase.method.overlaps import box_overlaps
-from .parts import Part, conclude, drain_all
+from uad_d2.evaluation import add_uncertainty
+
+from ..data.catalog import labels_of
+from ..instances import aligned_to, objects_of
 
 logger = logging.getLogger(f"detectron2.{__name__}")
 
@@ -38,7 +40,7 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
     def __init__(
         self, dataset: str | Labels, output_dir: PathLike | None = None, *, distributed: bool = True
     ) -> None:
-        self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
+        self._labels = labels_of(dataset) if isinstance(dataset, str) else dataset
         self._labels.require_exhaustive()
         self._folder = None if output_dir is None else Path(output_dir)
         self._distributed = distributed
@@ -47,21 +49,24 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
     def reset(self) -> None:
         self._matches: dict[str, list[Matches]] = {"bbox": [], "segm": []}
         self._pairs = ClassPairs()
-        self._part = Part(self._folder or Path())
+        self._part: Path | None = None
 
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
             self._labels = aligned_to(output, self._labels)
             instances = output["instances"].to("cpu")
-            found = objects_of(instances)
+            found = objects_of(instances, own_scores=False)
             record = self._labels.records[self._labels.positions[image["image_id"]]]
             if (truth := self._labels.truth(record, found.image_size)) is not None:
                 self._matches["bbox"].append(match_image(found, truth, "bbox"))
                 self._count_pairs(found, truth)
-                if found.masks is not None and self._labels.has_masks:
+                if found.rles is not None and self._labels.has_masks:
                     self._matches["segm"].append(match_image(found, truth, "segm"))
             if self._folder and (results := self._results(image["image_id"], found, instances)):
-                self._part.append(pa.table({"json": list(map(json.dumps, results))}))
+                self._part = self._part or scratch_path(self._folder.resolve())
+                self._folder.mkdir(parents=True, exist_ok=True)
+                with self._part.open("a", encoding="utf-8") as file:
+                    file.writelines(f",\n{json.dumps(result)}" for result in results)
 
     def _count_pairs(self, found: Objects, truth: GroundTruth) -> None:
         """Each object with the class of the best detection that lies well on it."""
@@ -85,21 +90,24 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
             }
             for label, box, score in zip(*columns, strict=True)
         ]
-        for result, mask in zip(results, found.masks or (), strict=False):
+        for result, mask in zip(results, found.rles or (), strict=False):
             result["segmentation"] = mask
         add_uncertainty(results, instances)
         # A class that the data set lacks has no id.
         return [result for result in results if result["category_id"] is not None]
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        self._part.flush()
-        return conclude((self._part, self._matches, self._pairs), self._join, self._distributed)
+        return on_gathered((self._part, self._matches, self._pairs), self._join, self._distributed)
 
     def _join(self, ranks: list[Any]) -> dict[str, dict[str, float]]:
         parts, matches, pairs = zip(*ranks, strict=True)
-        sum(pairs, ClassPairs()).require_order(self._labels.source, self._labels.order_cure)
-        if self._folder is not None:
-            _write_results(self._folder / "coco_instances_results.json", parts)
+        try:
+            sum(pairs, ClassPairs()).require_order(self._labels.source, self._labels.order_cure)
+            if self._folder is not None:
+                _write_results(self._folder / "coco_instances_results.json", parts)
+        finally:
+            for part in filter(None, parts):
+                part.unlink(missing_ok=True)
         images = {kind: [x for own in matches for x in own[kind]] for kind in self._matches}
         return {kind: self._figures(found, kind) for kind, found in images.items() if found}
 
@@ -115,9 +123,13 @@ class StreamingCOCOEvaluator(DatasetEvaluator):
         return {**figures, **by_class}
 
 
-def _write_results(path: Path, parts: Sequence[Part]) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        file.write("[")
-        for index, table in enumerate(drain_all(parts)):
-            file.write((",\n" if index else "") + ",\n".join(table["json"].to_pylist()))
-        file.write("]\n")
+def _write_results(path: Path, parts: Sequence[Path | None]) -> None:
+    """Join the ranks' hidden files, in which each result follows a comma."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(b"[")
+        for index, part in enumerate(filter(None, parts)):
+            require(part.exists(), f"All ranks must see {part.parent}; use a shared disk.")
+            with part.open("rb") as own:
+                own.seek(index == 0)
+                shutil.copyfileobj(own, file)
+        file.write(b"]\n")

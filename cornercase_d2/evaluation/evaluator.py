@@ -1,34 +1,36 @@
-"""The `DatasetEvaluator` that prints the paper's Table 1 and writes the object table."""
+"""The `DatasetEvaluator` that prints the paper's Table 1 and writes a run folder."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances
 
-from cornercase.store import provenance
-from cornercase.method.categories import MIN_IOU, TP_IOU
-from cornercase.sources.classes import aligned_to
-from cornercase.io.labels import Labels
-from cornercase.io.records import Record
+from cornercase.analysis.summary import write_precisions
+from cornercase.analysis.tally import Figures, Tally
 from cornercase.errors import require
+from cornercase.inference.distributed import on_gathered
+from cornercase.inference.inputs import Item
+from cornercase.inference.recording import Recording, replace_run
+from cornercase.inference.rows import RowMaker
 from cornercase.io.files import PathLike
 from cornercase.io.hashes import image_hash
-from cornercase.store.table import write_pieces
-from cornercase.method.average_precision import match_image
-from cornercase.method.matching import Matcher, Matching
-from .parts import Part, conclude, drain_all
-from cornercase.inference.rows import image_row, missed_rows, object_rows
-from cornercase.analysis.summary import write_precisions
-from cornercase.analysis.tally import Tally
+from cornercase.io.labels import Labels
+from cornercase.method.boxes import as_array
+from cornercase.method.categories import MIN_IOU, TP_IOU
+from cornercase.method.matching import Matcher
+from cornercase.store import provenance
+from cornercase.store.run import Run
+from cornercase.store.table import verdict_columns, with_columns
 
+from ..data.catalog import labels_of
+from ..instances import aligned_to, objects_of
+
+# Under Detectron2's name, so that a script which calls its `setup_logger()` shows the tables.
 logger = logging.getLogger(f"detectron2.{__name__}")
-
-# In the order in which they are written.
-_TABLES = ("images", "missed", "objects")
 
 
 class CornerCaseEvaluator(DatasetEvaluator):
@@ -47,18 +49,15 @@ class CornerCaseEvaluator(DatasetEvaluator):
         """
         Args:
             dataset: a registered data set, with or without labels.
-            output_dir: gets objects.parquet, images.parquet and, with labels, missed.parquet.
+            output_dir: becomes a run folder, in place of an earlier evaluation's.
             iou_type: "box" or "mask", the overlap that decides the category.
             tp_iou: above this overlap an object is well located.
             min_iou: below this overlap a detection is no match.
             distributed: join the rows of all ranks.
         """
-        self._judge = Matcher(iou_type, tp_iou, min_iou)
-        self._labels = Labels(dataset) if isinstance(dataset, str) else dataset
-        require(
-            iou_type == "box" or self._labels.has_masks or not self._labels.labelled,
-            f"{self._labels.source} has no masks, which matching by mask IoU needs.",
-        )
+        self._matcher = Matcher(iou_type, tp_iou, min_iou)
+        self._labels = labels_of(dataset) if isinstance(dataset, str) else dataset
+        self._matcher.require_usable(self._labels)
         self._labels.require_exhaustive()
         self._positions = self._labels.positions
         self._folder = None if output_dir is None else Path(output_dir)
@@ -66,92 +65,78 @@ class CornerCaseEvaluator(DatasetEvaluator):
         self.reset()
 
     def reset(self) -> None:
-        self._tally = Tally()
-        self._parts = {name: Part(self._folder or Path()) for name in _TABLES}
+        self._tally, self._num_classes = Tally(), 0
+        self._recording = None if self._folder is None else Recording(self._folder)
         self._made_by: provenance.Provenance | None = None
-        self._is_calibrated = True
 
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs, strict=True):
-            instances = output.get("clusters", output["instances"]).to("cpu")
-            self._labels = aligned_to(output, self._labels)
-            position, trained_on = self._positions[image["image_id"]], output.get("trained_on")
-            record, file_name = self._labels.records[position], self._labels.file_names[position]
-            record.pop("drive", None)
-            if self._labels.drives:
-                record["drive"] = self._labels.drives[position]
-            record["image_hash"] = image_hash(file_name)
-            record["in_training"] = trained_on and trained_on.holds(file_name, record["image_hash"])
-            tables, decision = self._rows(record, instances), output.get("decision")
-            if decision is not None:
-                tables["objects"] = decision.marked(tables["objects"])
-                self._is_calibrated = decision.is_calibrated
+            instances, decision = (
+                output.get("clusters", output["instances"]),
+                output.get("decision"),
+            )
+            labels = self._labels = aligned_to(output, self._labels)
+            name, found = (
+                str(labels.file_names[self._positions[image["image_id"]]]),
+                objects_of(instances),
+            )
+            maker = RowMaker(labels.class_names, labels, self._matcher, output.get("trained_on"))
+            item = Item(image["image_id"], name, "")
+            rows = maker.of_image(item, found, image_hash(name), output.get("embedding"))
+            if instances.has("pred_categories"):
+                objects = with_columns(rows["objects"], _verdicts(instances))
+                rows["objects"] = objects if decision is None else decision.marked(objects)
             self._made_by = self._complete(output.get("provenance", {}))
-            self._tally.add(tables, decision and decision.images)
-            if self._folder is not None:
-                for name, table in tables.items():
-                    self._parts[name].append(table)
-
-    def _rows(self, record: Record, instances: Instances) -> dict[str, pa.Table]:
-        names = self._class_names(instances)
-        tables, matching = {"images": image_row(record, instances)}, None
-        if self._labels.labelled:
-            matching = self._judge_image(record, instances)
-            tables["missed"] = missed_rows(record, names, matching)
-        return {**tables, "objects": object_rows(record, instances, names, matching)}
-
-    def _class_names(self, instances: Instances) -> list[str]:
-        count = max(instances.pred_classes.tolist(), default=-1) + 1
-        names = self._labels.class_names or [str(index) for index in range(count)]
-        require(count <= len(names), f"{self._labels.source} has no class {count - 1}.")
-        return names
-
-    def _judge_image(self, record: Record, instances: Instances) -> Matching:
-        found, matching = self._judge.image(self._labels, record, instances)
-        truth = matching.truth
-        if not matching.overlaps:
-            return matching
-        kinds = ["bbox"] if found.masks is None else ["bbox", "segm"]
-        self._tally.matches.append({x: match_image(found, truth, x, only_ap50=True) for x in kinds})
-        return matching
+            self._num_classes = max(self._num_classes, found.num_classes)
+            self._tally.add(rows, decision)
+            if self._recording is not None:
+                self._recording.add(rows)
 
     def _complete(self, made_by: provenance.Provenance) -> provenance.Provenance:
         """The model's provenance with what only the data set and this evaluator know."""
-        own = self._judge.provenance() if self._labels.labelled else {}
+        own = self._matcher.provenance() if self._labels.labelled else {}
         if self._labels.class_names is not None:
             own[provenance.CLASS_NAMES] = list(self._labels.class_names)
         complete = {**made_by, **own} if made_by else {}
         provenance.require_match(made_by, complete, provenance.FORCE_KEY)
         return complete
 
-    def evaluate(self) -> dict[str, dict[str, float]]:
-        for part in self._parts.values():
-            part.flush()
-        return conclude((self._tally, self._parts, self._made_by), self._join, self._distributed)
+    def evaluate(self) -> Figures:
+        if self._recording is not None:
+            self._recording.flush()
+        own = (self._tally, self._recording, self._num_classes, self._made_by)
+        figures: Figures = on_gathered(own, self._join, self._distributed)
+        return figures
 
-    def _join(self, ranks: list[Any]) -> dict[str, dict[str, float]]:
+    def _join(self, ranks: list[Any]) -> Figures:
         # A rank that had no images has nothing to add.
-        ranks = [rank for rank in ranks if rank[2] is not None]
+        ranks = [rank for rank in ranks if rank[-1] is not None]
         if not ranks:
             return {}
-        tallies, parts, origins = zip(*ranks, strict=True)
-        require(
-            all(origin == origins[0] for origin in origins),
-            "The ranks ran different weights or settings, so their rows can't share a table. "
-            "With plain batch norm, evaluate a saved checkpoint or use cornercase_d2's Trainer.",
-        )
-        tally = sum(tallies, Tally())
-        if not self._labels.order_is_certain:
-            tally.pairs.require_order(self._labels.source, self._labels.order_cure)
-        results = tally.report(self._labels.name, self._is_calibrated)
-        if self._folder is not None:
-            for name in _TABLES:
-                path = self._folder / f"{name}.parquet"
-                if name == "missed" and not self._labels.labelled:
-                    # One from an earlier run would pass for this run's.
-                    path.unlink(missing_ok=True)
-                else:
-                    write_pieces(path, drain_all([own[name] for own in parts]), origins[0])
-            write_precisions(path, results.get("corner_cases", {}))
-            logger.info("Wrote %d objects to %s", tally.rows["objects"], path)
-        return results
+        tallies, recordings, counts, origins = zip(*ranks, strict=True)
+        labels, tally = self._labels, sum(tallies, Tally())
+        try:
+            require(
+                all(origin == origins[0] for origin in origins),
+                "The ranks ran different weights or settings, so their rows can't share a table. "
+                "With plain batch norm, evaluate a saved checkpoint or use our Trainer.",
+            )
+            if not labels.order_is_certain:
+                tally.pairs.require_order(labels.source, labels.order_cure)
+            figures = tally.figures()
+            logger.info(tally.describe(figures, labels.name))
+            if self._folder is not None:
+                run = Run(self._folder)
+                replace_run(run, recordings, origins[0], labels, max(counts))
+                write_precisions(run.table("objects"), figures.get("corner_cases", {}))
+                logger.info("Wrote %s", run.table("objects"))
+        finally:
+            for recording in filter(None, recordings):
+                recording.remove()
+        return figures
+
+
+def _verdicts(instances: Instances) -> dict[str, Any]:
+    intervals = as_array(instances.box_intervals) if instances.has("box_intervals") else None
+    verdicts = as_array(instances.pred_categories, np.int64)
+    return verdict_columns(verdicts, as_array(instances.category_probs), intervals)

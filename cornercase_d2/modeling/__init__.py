@@ -5,6 +5,7 @@ from .mc_dropout import MCDropoutRCNN
 from .nms_off import NMSOffRCNN
 from .postprocessing import POSTPROCESSOR_REGISTRY, ClusterPostprocessor
 from .rcnn import SamplingRCNN
+from .retinanet import SamplingFCOS, SamplingRetinaNet
 from .sampler import Sampler
 from .uad import SamplingUAD
 
@@ -15,6 +16,8 @@ __all__ = [
     "MCDropoutRCNN",
     "NMSOffRCNN",
     "Sampler",
+    "SamplingFCOS",
     "SamplingRCNN",
+    "SamplingRetinaNet",
     "SamplingUAD",
 ]

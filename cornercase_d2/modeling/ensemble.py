@@ -1,4 +1,4 @@
-"""Mask or Faster R-CNN whose repetitions are several checkpoints."""
+"""An R-CNN whose repetitions are several checkpoints."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
-from cornercase.store import provenance
-from ..checkpoints import load_strictly
-from ..config import with_defaults
 from cornercase.errors import require
 from cornercase.method.samples import Samples
 from cornercase.sources.training_images import TrainingImages
+from cornercase.store import provenance
+
+from ..checkpoints import load_strictly
+from ..config import with_defaults
 from .dropout import ImageDropout
 from .pooling import Features
 from .rcnn import SamplingRCNN
@@ -71,8 +72,14 @@ class EnsembleRCNN(SamplingRCNN):
         found = plain_boxes(self.roi_heads, plain, self.score_thresh)
         return [suppress(found, self.roi_heads)], plain
 
-    def sample(self, inputs: dict[str, Any]) -> Samples:
-        parts = [SamplingRCNN.sample(member, inputs) for member in (self, *self._others)]
+    def sample_features(
+        self, inputs: dict[str, Any], images: ImageList, features: Features
+    ) -> Samples:
+        parts = [super().sample_features(inputs, images, features)]
+        for member in self._others:
+            parts += [
+                SamplingRCNN.sample_features(member, inputs, *member.extract_features(inputs))
+            ]
         owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         return replace(
             parts[0],

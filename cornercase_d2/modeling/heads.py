@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from detectron2.modeling.proposal_generator import RPN, StandardRPNHead
 from detectron2.modeling.roi_heads import (
@@ -15,24 +16,12 @@ from detectron2.modeling.roi_heads import (
     ROIHeads,
     StandardROIHeads,
 )
+from detectron2.modeling.roi_heads.cascade_rcnn import CascadeROIHeads
 from detectron2.structures import Boxes
 from torch import Tensor, nn
 
-from cornercase.errors import InputError, require
 from .pooling import Features
-
-# Sampling stands in for these methods, so a subclass that overrides one would be run wrongly.
-_REPLACED_METHODS = (
-    "forward",
-    "forward_with_given_boxes",
-    "_forward_box",
-    "_forward_mask",
-    "_shared_roi_transform",
-    "layers",
-    "inference",
-    "predict_boxes",
-    "predict_probs",
-)
+from .stock import is_stock, require_stock
 
 
 @dataclass(frozen=True)
@@ -41,6 +30,10 @@ class Chain:
 
     layers: Sequence[nn.Module]
     dropout_sites: Sequence[nn.Module]
+
+    @property
+    def predictor(self) -> Any:
+        return self.layers[-1]
 
     @property
     def _first_site(self) -> int:
@@ -59,17 +52,34 @@ class Chain:
         return dropout(x)
 
 
-def box_chain(heads: ROIHeads) -> Chain:
-    predictor = heads.box_predictor
-    if isinstance(heads, Res5ROIHeads):
+def box_chains(heads: ROIHeads) -> list[Chain]:
+    """One for each stage. Only a cascade has several."""
+    return [box_chain(heads, stage) for stage in range(len(_stages(heads)))]
+
+
+def box_chain(heads: ROIHeads, stage: int = 0) -> Chain:
+    head, predictor = _stages(heads)[stage]
+    if head is None:
         return Chain([predictor], [predictor])
-    if not _is_stock(heads.box_head, FastRCNNConvFCHead):
+    if not is_stock(head, FastRCNNConvFCHead):
         # Only NMS-off gets here, and it needs no view into the head.
-        return Chain([heads.box_head, predictor], [predictor])
-    layers = [*heads.box_head, predictor]
+        return Chain([head, predictor], [predictor])
+    layers = [*head, predictor]
     # A convolution holds its own ReLU, whereas a linear layer is followed by one.
     hidden = (nn.Conv2d, nn.ReLU)
     return Chain(layers, [b for a, b in pairwise(layers) if isinstance(a, hidden)])
+
+
+def last_predictor(heads: ROIHeads) -> FastRCNNOutputLayers:
+    """It gives the final boxes, and holds the settings of NMS."""
+    return _stages(heads)[-1][1]
+
+
+def _stages(heads: ROIHeads) -> list[tuple[Any, FastRCNNOutputLayers]]:
+    """Each stage's box head, which C4 lacks, and its predictor."""
+    if isinstance(heads, CascadeROIHeads):
+        return list(zip(heads.box_head, heads.box_predictor, strict=True))
+    return [(None if isinstance(heads, Res5ROIHeads) else heads.box_head, heads.box_predictor)]
 
 
 def mask_chain(heads: ROIHeads) -> Chain:
@@ -94,38 +104,19 @@ def _res5(heads: ROIHeads, features: Features, boxes: Boxes) -> Tensor:
 
 
 def check_roi_heads(heads: ROIHeads) -> None:
-    _require_stock(heads, "ROI heads", StandardROIHeads, Res5ROIHeads)
-    _require_stock(heads.box_predictor, "box predictor", FastRCNNOutputLayers)
+    require_stock(heads, "ROI heads", StandardROIHeads, Res5ROIHeads, CascadeROIHeads)
+    for _, predictor in _stages(heads):
+        require_stock(predictor, "box predictor", FastRCNNOutputLayers)
     if heads.mask_on:
-        _require_stock(heads.mask_head, "mask head", MaskRCNNConvUpsampleHead)
-    require(
-        not getattr(heads, "keypoint_on", False),
-        "Can't sample a keypoint head. Set MODEL.KEYPOINT_ON False to sample the rest.",
-    )
+        require_stock(heads.mask_head, "mask head", MaskRCNNConvUpsampleHead)
 
 
 def check_box_head_takes_dropout(heads: ROIHeads) -> None:
-    if isinstance(heads, StandardROIHeads):
-        _require_stock(heads.box_head, "box head", FastRCNNConvFCHead)
+    for head, _ in _stages(heads):
+        if head is not None:
+            require_stock(head, "box head", FastRCNNConvFCHead)
 
 
 def check_rpn_takes_dropout(rpn: RPN) -> None:
-    _require_stock(rpn, "proposal generator", RPN)
-    _require_stock(rpn.rpn_head, "RPN head", StandardRPNHead)
-
-
-def _is_stock(module: nn.Module, stock: type) -> bool:
-    return isinstance(module, stock) and all(
-        getattr(type(module), name) is getattr(stock, name)
-        for name in _REPLACED_METHODS
-        if hasattr(stock, name)
-    )
-
-
-def _require_stock(module: nn.Module, role: str, *stock: type) -> None:
-    if not any(_is_stock(module, cls) for cls in stock):
-        names = " or ".join(cls.__name__ for cls in stock)
-        raise InputError(
-            f"Can't sample the {role} {type(module).__name__}. Use {names}, "
-            "or a subclass that keeps its forward pass."
-        )
+    require_stock(rpn, "proposal generator", RPN)
+    require_stock(rpn.rpn_head, "RPN head", StandardRPNHead)

@@ -1,4 +1,4 @@
-"""Mask or Faster R-CNN whose heads run many times with dropout."""
+"""An R-CNN whose heads run many times with dropout."""
 
 from typing import Any
 
@@ -7,11 +7,12 @@ from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
-from cornercase.store import provenance
-from ..config import DEFAULTS, with_defaults
 from cornercase.errors import require
+from cornercase.store import provenance
+
+from ..config import DEFAULTS, with_defaults
 from .dropout import ImageDropout, drop_input_in_training, drop_output_in_training
-from .heads import box_chain, check_box_head_takes_dropout, check_rpn_takes_dropout, mask_chain
+from .heads import box_chains, check_box_head_takes_dropout, check_rpn_takes_dropout, mask_chain
 from .pooling import Features
 from .rcnn import SamplingRCNN
 from .sampling import Detections, Survey, sample_boxes, sample_proposals, suppress, survey
@@ -75,7 +76,7 @@ class MCDropoutRCNN(SamplingRCNN):
 
     def _add_training_dropout(self) -> None:
         check_box_head_takes_dropout(self.roi_heads)
-        sites = list(box_chain(self.roi_heads).dropout_sites)
+        sites = [site for chain in box_chains(self.roi_heads) for site in chain.dropout_sites]
         if self.roi_heads.mask_on:
             sites += mask_chain(self.roi_heads).dropout_sites
         for site in sites:
@@ -101,7 +102,7 @@ class MCDropoutRCNN(SamplingRCNN):
         passes = [
             suppress(found, heads)
             for one in surveys
-            for found in sample_boxes(heads, one, dropout, repeats, *thresholds)
+            for found in sample_boxes(heads, features, one, dropout, repeats, *thresholds)
         ]
         return passes, plain
 

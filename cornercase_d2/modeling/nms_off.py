@@ -1,4 +1,4 @@
-"""Mask or Faster R-CNN whose samples are the boxes that NMS would have removed."""
+"""An R-CNN whose samples are the boxes that NMS would have removed."""
 
 from typing import Any
 

@@ -8,23 +8,23 @@ from typing import Any
 import torch
 from detectron2.config import configurable
 from detectron2.modeling import GeneralizedRCNN
-from detectron2.structures import ImageList, Instances
+from detectron2.structures import Boxes, ImageList, Instances
 
+from cornercase.errors import require
+from cornercase.method.samples import Samples
+from cornercase.store.provenance import Provenance
 from uad_d2.layout import choose_layout
 
-from cornercase.method.embedding import embed
-from cornercase.errors import require
-from cornercase.store.provenance import Provenance
-from cornercase.method.samples import Samples
 from .dropout import ImageDropout
-from .heads import check_roi_heads
+from .embedding import embed
+from .heads import check_roi_heads, last_predictor
 from .pooling import Features
 from .sampler import Sampler
 from .sampling import Detections, Survey, candidates_of, output_size, rescale, sample_masks, survey
 
 
 class SamplingRCNN(Sampler, GeneralizedRCNN):
-    """A Mask or Faster R-CNN that predicts clusters of samples. Subclasses draw the samples."""
+    """An R-CNN that predicts clusters of samples. Subclasses draw the samples."""
 
     after_nms: bool
     roi_heads: Any
@@ -55,12 +55,20 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
         proposals = self.proposal_generator(images, features, None)[0][0]
         return survey(self.roi_heads, features, proposals)
 
-    @torch.no_grad()
     def sample(self, inputs: dict[str, Any]) -> Samples:
+        return self.sample_features(inputs, *self.extract_features(inputs))
+
+    @torch.no_grad()
+    def extract_features(self, inputs: dict[str, Any]) -> tuple[ImageList, Features]:
         self.require_eval()
         # Padding to a batch's size would change the detections, so each image runs alone.
         images = self.preprocess_image([inputs])
-        features = Features(self.backbone(images.tensor))
+        return images, Features(self.backbone(images.tensor))
+
+    @torch.no_grad()
+    def sample_features(
+        self, inputs: dict[str, Any], images: ImageList, features: Features
+    ) -> Samples:
         dropout = self.build_dropout(inputs["image"])
         passes, plain = self.detect(inputs, images, features, dropout)
         self.require_finite(min(features.values(), key=torch.numel), plain.probs)
@@ -98,7 +106,27 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
             "Call sample() for its raw samples.",
         )
         history = self.history()
-        return [{"instances": self.conclude(self.sample(x)), **history} for x in batched_inputs]
+        return [self._predict(x) | history for x in batched_inputs]
+
+    def _predict(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        if not getattr(self.roi_heads, "keypoint_on", False):
+            return self.outputs(self.sample(inputs))
+        images, features = self.extract_features(inputs)
+        outputs = self.outputs(self.sample_features(inputs, images, features))
+        found = outputs["instances"]
+        found.pred_keypoints = self._keypoints(found, images.image_sizes[0], features)
+        return outputs
+
+    @torch.no_grad()
+    def _keypoints(
+        self, found: Instances, input_size: tuple[int, int], features: Features
+    ) -> torch.Tensor:
+        """No criterion uses keypoints, so the stock head runs once, on the clusters' boxes."""
+        boxes = Boxes(rescale(found.pred_boxes.tensor, found.image_size, input_size))
+        given = Instances(input_size, pred_boxes=boxes, pred_classes=found.pred_classes)
+        keypoints = self.roi_heads._forward_keypoint(features, [given])[0].pred_keypoints
+        height, width = found.image_size
+        return keypoints * keypoints.new_tensor([width / input_size[1], height / input_size[0], 1])
 
     def provenance(self) -> Provenance:
         return {
@@ -108,7 +136,7 @@ class SamplingRCNN(Sampler, GeneralizedRCNN):
         }
 
     def nms_provenance(self) -> Provenance:
-        predictor = self.roi_heads.box_predictor
+        predictor = last_predictor(self.roi_heads)
         return {
             "MODEL.ROI_HEADS.NMS_THRESH_TEST": predictor.test_nms_thresh,
             "TEST.DETECTIONS_PER_IMAGE": predictor.test_topk_per_image,

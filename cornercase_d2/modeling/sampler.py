@@ -11,15 +11,20 @@ from detectron2.config import CfgNode, configurable
 from detectron2.structures import Instances
 from torch import nn
 
-from cornercase.store import provenance
-from cornercase.method.boxes import as_array
-from ..config import DEFAULTS, with_defaults
-from cornercase.sources.classes import ModelClasses
 from cornercase.decision import DecisionFunction
 from cornercase.errors import require
+from cornercase.method.boxes import as_array
 from cornercase.method.features import object_features
 from cornercase.method.samples import Samples
+from cornercase.sources import weights
+from cornercase.sources.classes import ModelClasses
 from cornercase.sources.training_images import TrainingImages
+from cornercase.store import provenance
+
+from .. import training_images
+from ..config import DEFAULTS, settings_of, with_defaults
+from ..data.catalog import classes_of
+from ..instances import objects_of
 from .postprocessing import ClusterPostprocessor, Postprocessor, build_postprocessor
 
 _DEFAULTS = DEFAULTS["CORNER_CASE"]
@@ -90,16 +95,17 @@ class Sampler(nn.Module):
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         cfg = with_defaults(cfg)
         node = cfg.CORNER_CASE
-        earlier = TrainingImages.of_weights(cfg.MODEL.WEIGHTS, {}) or TrainingImages()
+        earlier = training_images.of_weights(cfg.MODEL.WEIGHTS, {}) or TrainingImages()
         return {
             "score_thresh": node.SCORE_THRESH,
             "postprocessor": build_postprocessor(cfg),
             "decision": DecisionFunction.load(node.DECISION) if node.DECISION else None,
             "force_decision": node.FORCE_DECISION,
             "score": node.SCORE,
-            "settings": provenance.from_config(cfg, cls.recorded_keys) | provenance.of_depth(cfg),
-            "trained_on": earlier | TrainingImages(cfg.DATASETS.TRAIN),
-            "classes": ModelClasses.of(cfg, None),
+            "settings": settings_of(cfg, cls.recorded_keys)
+            | provenance.of_depth(cfg.INPUT.BIT_DEPTH),
+            "trained_on": earlier | training_images.of_datasets(cfg.DATASETS.TRAIN),
+            "classes": classes_of(cfg, None),
             **super().from_config(cfg),  # type: ignore[misc]
         }
 
@@ -130,11 +136,18 @@ class Sampler(nn.Module):
         own = {"trained_on": self.trained_on, "classes": self.classes, "decision": self.decision}
         return {"provenance": made_by, **own}
 
-    def conclude(self, samples: Samples) -> Instances:
+    def outputs(self, samples: Samples) -> dict[str, Any]:
+        """One image's part of the model's output. The evaluator stores the embedding."""
+        return {
+            "instances": self.postprocess(samples),
+            "embedding": samples.embed and samples.embed(),
+        }
+
+    def postprocess(self, samples: Samples) -> Instances:
         """One prediction per object, with the verdict if there is a decision function."""
         instances = self.postprocessor(samples)
         if self.decision is not None:
-            columns = object_features(instances)
+            columns = object_features(objects_of(instances))
             verdicts, probs = self.decision.predict(columns)
             instances.pred_categories = torch.from_numpy(verdicts)
             instances.category_probs = torch.from_numpy(probs).float()
@@ -149,8 +162,8 @@ class Sampler(nn.Module):
 
     def provenance(self) -> provenance.Provenance:
         if self._weights_hash is None:
-            provenance.require_finite(self, "The model")
-            self._weights_hash = provenance.hash_weights(self)
+            weights.require_finite(self, "The model")
+            self._weights_hash = weights.hash_weights(self)
         return {
             provenance.WEIGHTS: self._weights_hash,
             "MODEL.META_ARCHITECTURE": type(self).__name__,

@@ -6,7 +6,8 @@ Shape letters:
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,9 @@ from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor
 
 from cornercase.method.candidates import Candidates
+
 from .dropout import ImageDropout
-from .heads import box_chain, mask_chain, pool_for_boxes, pool_for_masks
+from .heads import box_chain, box_chains, last_predictor, mask_chain, pool_for_boxes, pool_for_masks
 from .pooling import Features
 
 # These bound the memory of a batch, whatever the number of repetitions. They also fix the order
@@ -43,29 +45,62 @@ class Detections(NamedTuple):
         return Detections(*(torch.cat(fields) for fields in zip(*parts, strict=True)))
 
 
+class Scored(NamedTuple):
+    """N boxes after the last stage's box head, on the model's device. They await regression."""
+
+    anchors: Tensor  # (N, 4), the boxes that the last stage was given
+    hidden: Tensor  # (N, C), the last predictor's input
+    probs: Tensor  # (N, K + 1), the mean over the stages
+
+
 class Survey(NamedTuple):
-    """One pass of the box head without dropout, on the model's device."""
+    """One pass of the box heads without dropout, on the model's device."""
 
     proposals: Instances
     shared: Tensor  # (P, ...), the input of the first dropout
-    hidden: Tensor  # (P, C), the predictor's input
-    probs: Tensor  # (P, K + 1)
+    scored: Scored
+
+    @property
+    def probs(self) -> Tensor:
+        return self.scored.probs
 
 
 def survey(heads: ROIHeads, features: Features, proposals: Instances) -> Survey:
-    chain = box_chain(heads)
-    shared = chain.run_shared(pool_for_boxes(heads, features, proposals.proposal_boxes))
-    hidden = chain.run_random(shared, lambda x: x).flatten(1)
-    return Survey(proposals, shared, hidden, _class_probs(heads.box_predictor, hidden))
+    shared = box_chain(heads).run_shared(pool_for_boxes(heads, features, proposals.proposal_boxes))
+    return Survey(proposals, shared, _run_stages(heads, features, proposals, shared, lambda x: x))
+
+
+def _run_stages(
+    heads: ROIHeads,
+    features: Features,
+    proposals: Instances,
+    shared: Tensor,
+    dropout: Callable[[Tensor], Tensor],
+    num_repetitions: int = 1,
+) -> Scored:
+    """R * P rows. In a cascade, each repetition refines its own boxes from stage to stage."""
+    chains, anchors = box_chains(heads), proposals.proposal_boxes.tensor.repeat(num_repetitions, 1)
+    hidden = chains[0].run_random(torch.cat([shared] * num_repetitions), dropout).flatten(1)
+    probs = _class_probs(chains[0].predictor, hidden)
+    for earlier, chain in pairwise(chains):
+        # A cascade regresses one box for all classes.
+        classes = hidden.new_zeros(len(hidden), dtype=torch.int64)
+        anchors = _clip(regress(earlier.predictor, hidden, classes, anchors), proposals.image_size)
+        # Pooling would turn NaN into an index. Such boxes are dropped after the last stage.
+        pooled = pool_for_boxes(heads, features, Boxes(anchors.nan_to_num()))
+        hidden = chain.run_random(chain.run_shared(pooled), dropout).flatten(1)
+        probs += _class_probs(chain.predictor, hidden)
+    return Scored(anchors, hidden, probs.div_(len(chains)))
 
 
 def plain_boxes(heads: ROIHeads, plain: Survey, score_thresh: float) -> Detections:
     """The boxes above the threshold without dropout, before NMS."""
-    return _decode(heads, plain.hidden, plain.probs, plain.proposals, score_thresh)[0]
+    return _decode(heads, plain.scored, plain.proposals.image_size, score_thresh)[0]
 
 
 def sample_boxes(
     heads: ROIHeads,
+    features: Features,
     plain: Survey,
     dropout: ImageDropout,
     num_repetitions: int,
@@ -77,34 +112,33 @@ def sample_boxes(
     Only the proposals that score at least `min_plain_score` without dropout are repeated.
     """
     hopeful = (plain.probs[:, :-1].amax(1) >= min_plain_score).nonzero()[:, 0]
-    chain, shared, proposals = box_chain(heads), plain.shared[hopeful], plain.proposals[hopeful]
+    shared, proposals = plain.shared[hopeful], plain.proposals[hopeful]
     step = max(_BOX_BATCH_ELEMENTS // max(shared.numel(), 1), 1)
     for start in range(0, num_repetitions, step):
         count = min(step, num_repetitions - start)
-        hidden = chain.run_random(torch.cat([shared] * count), dropout).flatten(1)
-        probs = _class_probs(heads.box_predictor, hidden)
-        found, rows = _decode(heads, hidden, probs, proposals, score_thresh)
+        scored = _run_stages(heads, features, proposals, shared, dropout, count)
+        found, rows = _decode(heads, scored, proposals.image_size, score_thresh)
         counts = torch.bincount(rows // max(len(proposals), 1), minlength=count).tolist()
         yield from map(Detections, *(field.split(counts) for field in found))
 
 
 def _decode(
-    heads: ROIHeads, hidden: Tensor, probs: Tensor, proposals: Instances, score_thresh: float
+    heads: ROIHeads, scored: Scored, image_size: tuple[int, int], score_thresh: float
 ) -> tuple[Detections, Tensor]:
-    """The detections in (R * P, C) hidden vectors, and the row that each came from."""
-    rows, classes = (probs[:, :-1] > score_thresh).nonzero(as_tuple=True)
+    """The detections above the threshold, and the row that each came from."""
+    rows, classes = (scored.probs[:, :-1] > score_thresh).nonzero(as_tuple=True)
     # Few rows pass the threshold, so only those are regressed.
-    anchors = proposals.proposal_boxes.tensor[rows % max(len(proposals), 1)]
-    boxes = regress(heads, hidden[rows], classes, anchors)
-    found = Detections(boxes.cpu(), probs[rows].cpu(), classes.cpu())
+    boxes = regress(last_predictor(heads), scored.hidden[rows], classes, scored.anchors[rows])
+    found = Detections(boxes.cpu(), scored.probs[rows].cpu(), classes.cpu())
     finite = found.boxes.isfinite().all(1) & found.probs.isfinite().all(1)
     found = found.select(finite)
-    return found._replace(boxes=_clip(found.boxes, proposals.image_size)), rows.cpu()[finite]
+    return found._replace(boxes=_clip(found.boxes, image_size)), rows.cpu()[finite]
 
 
-def regress(heads: ROIHeads, hidden: Tensor, classes: Tensor, anchors: Tensor) -> Tensor:
+def regress(
+    predictor: FastRCNNOutputLayers, hidden: Tensor, classes: Tensor, anchors: Tensor
+) -> Tensor:
     """(S, 4) boxes, each for its own class."""
-    predictor = heads.box_predictor
     deltas = predictor.bbox_pred(hidden).unflatten(1, (-1, 4))
     deltas = deltas[torch.arange(len(hidden), device=hidden.device), classes % deltas.shape[1]]
     return predictor.box2box_transform.apply_deltas(deltas, anchors)
@@ -140,8 +174,9 @@ def output_size(inputs: dict[str, Any]) -> tuple[int, int]:
 def candidates_of(heads: ROIHeads, plain: Survey, size: tuple[int, int]) -> Candidates:
     """Each proposal's box for its best class, scaled to `size`."""
     proposals, own_size = plain.proposals.proposal_boxes.tensor, plain.proposals.image_size
-    boxes = regress(heads, plain.hidden, plain.probs[:, :-1].argmax(1), proposals)
-    parts = [rescale(boxes, own_size, size), plain.probs, rescale(proposals, own_size, size)]
+    anchors, hidden, probs = plain.scored
+    boxes = regress(last_predictor(heads), hidden, probs[:, :-1].argmax(1), anchors)
+    parts = [rescale(boxes, own_size, size), probs, rescale(proposals, own_size, size)]
     if plain.proposals.has("objectness_logits"):
         parts.append(plain.proposals.objectness_logits)
     return Candidates(*(part.float().nan_to_num().cpu().numpy() for part in parts))
@@ -149,7 +184,8 @@ def candidates_of(heads: ROIHeads, plain: Survey, size: tuple[int, int]) -> Cand
 
 def suppress(found: Detections, heads: ROIHeads) -> Detections:
     """The stock model's class-wise NMS, and its cap on detections (none if negative)."""
-    nms_thresh, limit = heads.box_predictor.test_nms_thresh, heads.box_predictor.test_topk_per_image
+    predictor = last_predictor(heads)
+    nms_thresh, limit = predictor.test_nms_thresh, predictor.test_topk_per_image
     scores = found.probs.gather(1, found.classes[:, None])[:, 0]
     keep = batched_nms(found.boxes, scores, found.classes, nms_thresh)
     return found.select(keep if limit < 0 else keep[:limit])
@@ -187,6 +223,9 @@ def sample_masks(
     chain = mask_chain(heads)
     predictor = heads.mask_head.predictor
     weight, bias = predictor.weight.flatten(1), predictor.bias
+    if not len(indices):
+        # torch 1 can't convolve an empty batch with its channels last.
+        return weight.new_zeros((0, 1, 1))
     chosen = found.select(torch.as_tensor(indices, dtype=torch.int64))
     # A class-agnostic head has one output channel.
     channels = (chosen.classes % len(weight)).to(weight.device).split(_MASK_BATCH_SIZE)

@@ -6,12 +6,12 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..io.coco import locate
 from ..errors import InputError, require
-from ..io.files import replacing_folder
+from ..io.coco import locate
+from ..io.files import read_json, replacing_folder
 
 _LABEL_FILES = ("annotations/instances_*.json", "labels.json", "result.json")
 # Label Studio puts it before the name of each file that was uploaded.
@@ -37,6 +37,15 @@ def image_folders(labels: Path) -> list[Path]:
     beside = [here / "data", here / "images", here / subset, here]
     above = [here.parent / "images" / subset, here.parent / "images", here.parent / subset]
     return [x for x in (above * (here.name == "annotations") + beside) if x.is_dir()]
+
+
+def image_folder_of(labels: Path) -> Path:
+    """The usual place that has a COCO file's first image, or else the file's own folder."""
+    document = read_json(labels)
+    with suppress(LookupError, TypeError, AttributeError, ValueError):
+        name = document["images"][0]["file_name"]
+        return [x for x in image_folders(labels) if os.path.isfile(locate(str(x), name))][:1].pop()
+    return labels.parent
 
 
 def uploaded_name(name: str) -> str:

@@ -1,16 +1,11 @@
-"""What several commands have in common."""
+"""The flags that several commands have."""
 
 import argparse
-import logging
-import warnings
+from pathlib import Path
 from typing import Any
 
-from detectron2.utils.file_io import PathManager
-
-from cornercase_d2 import engine
 from ..io.cvat import CVAT_FLAG, MASK_MEANINGS
-from ..errors import user_errors
-from ..labelling.merging import ACCEPT_FLAG
+from ..labelling import ACCEPT_FLAG
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +40,9 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(opts=[], takes_settings=True)
 
 
-def add_model_flags(parser: argparse.ArgumentParser, **config_file: Any) -> None:
-    parser.add_argument("--config-file", metavar="FILE", **config_file)
-    add_import_flag(parser)
+def add_config_flags(parser: argparse.ArgumentParser, group: Any = None, **options: Any) -> None:
+    (group or parser).add_argument("--config-file", metavar="FILE", **options)
+    add_import_flag(group or parser)
     add_settings(parser)
 
 
@@ -59,22 +54,20 @@ def add_rank_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--dist-url", default="auto", help="tcp://host:port, for several machines")
 
 
-def load_experiment(args: argparse.Namespace) -> engine.Experiment:
-    # A spawned rank starts here.
-    silence_false_alarms()
-    return engine.load_experiment(args.config_file, args.opts, args.imports)
+def add_images_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--images", type=Path, metavar="DIR", help="where a COCO file's images are (beside it)"
+    )
 
 
-def _is_unexpected(record: logging.LogRecord) -> bool:
-    """The training loop logs each error's traceback before it passes the error on."""
-    return not (record.exc_info and isinstance(record.exc_info[1], user_errors()))
+def add_matcher_flags(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("the categories")
+    flags.add_argument("--iou-type", choices=("box", "mask"), help="the overlap that counts (box)")
+    flags.add_argument("--tp-iou", type=float, help="well located above (0.5)")
+    flags.add_argument("--min-iou", type=float, help="no match below (0.1)")
 
 
-def silence_false_alarms() -> None:
-    """Libraries under Detectron2 log a traceback and two warnings that users can't act on."""
-    PathManager.set_logging(False)
-    # On a full disk, each line for the log file would print a traceback.
-    logging.raiseExceptions = False
-    logging.getLogger("detectron2.engine.train_loop").addFilter(_is_unexpected)
-    warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
-    warnings.filterwarnings("ignore", "The given NumPy array is not writable", module="detectron2")
+def matcher_of(args: argparse.Namespace) -> dict[str, Any]:
+    """The fields of `Matcher` that were given."""
+    given = {name: getattr(args, name) for name in ("iou_type", "tp_iou", "min_iou")}
+    return {name: value for name, value in given.items() if value is not None}

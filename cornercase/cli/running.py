@@ -1,0 +1,73 @@
+"""What `evaluate` and `mine` have in common: the input, the model and the ranks."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..inference.launching import Work, launch
+from ..io.class_lists import read_class_list
+from ..sources.models import DEFAULT_CONFIG, Model
+from .flags import add_config_flags, add_cvat_flag, add_images_flag, add_rank_flags
+
+
+def add_run_flags(parser: argparse.ArgumentParser, input_help: str) -> None:
+    parser.add_argument("input", help=input_help)
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    add_images_flag(parser)
+    parser.add_argument("--decision", type=Path, metavar="FILE", help="from fit")
+    parser.add_argument(
+        "--force", action="store_true", help="even if it was fitted for another model or settings"
+    )
+    parser.add_argument(
+        "--replace-decision", action="store_true", help="give the objects in DIR new verdicts"
+    )
+    parser.add_argument(
+        "--classes",
+        help="the names, or some to keep: a,b,c, a file with one a line, or a COCO file",
+    )
+    parser.add_argument("--max-failures", type=int, metavar="N", help="unreadable images to accept")
+    add_cvat_flag(parser)
+
+    flags = parser.add_argument_group(
+        "the model", "One of the first three. The default is the zoo's Mask R-CNN."
+    )
+    flags.add_argument("--model", default="", metavar="NAME", help="a Transformers detector")
+    flags.add_argument("--results", nargs="+", default=[], metavar="FILE", help="COCO results")
+    add_config_flags(parser, flags, default="", help="a Detectron2 model")
+    flags.add_argument(
+        "--augment", default="", metavar="PASSES", help="more, such as flip,0.8,1.25"
+    )
+    flags.add_argument("--input-size", type=int, metavar="N", help="the longer side, for --model")
+    flags.add_argument("--min-score", type=float, help="for --model (0.3) and --results (none)")
+    flags.add_argument(
+        "--results-classes", default="", metavar="FILE", help="a COCO file with the results' ids"
+    )
+    flags.add_argument("--bit-depth", type=int, default=0, help="of 16-bit pictures, if less")
+    add_rank_flags(parser)
+
+
+def model_of(args: argparse.Namespace) -> Model:
+    return Model(
+        config_file=args.config_file or DEFAULT_CONFIG * (not args.model and not args.results),
+        opts=args.opts,
+        imports=args.imports,
+        name=args.model,
+        results=args.results,
+        augment=[word.strip() for word in args.augment.split(",") if word.strip()],
+        input_size=args.input_size,
+        min_score=args.min_score,
+        bit_depth=args.bit_depth,
+        classes=args.results_classes,
+    )
+
+
+def options_of(args: argparse.Namespace) -> dict[str, Any]:
+    own = {
+        name: getattr(args, name) for name in ("images", "cvat_masks", "decision", "max_failures")
+    }
+    own |= {name: True for name in ("force", "replace_decision") if getattr(args, name)}
+    return {**own, "classes": read_class_list(args.classes) if args.classes else None}
+
+
+def launch_run(work: Work, args: argparse.Namespace) -> None:
+    launch(work, args, model_of(args).wants_gpu)

@@ -1,0 +1,24 @@
+"""Build a run's source again, for the few things that its tables don't hold."""
+
+from collections.abc import Sequence
+
+from ..errors import require
+from ..sources.models import Model
+from ..sources.protocol import Source
+from ..store.provenance import Provenance, differences
+from ..store.run import Run
+
+
+def model_of(run: Run, opts: Sequence[str] = ()) -> Model | None:
+    recipe = run.state.read().get("recipe")
+    return Model(**recipe).with_opts(opts) if recipe else None
+
+
+def load_again(model: Model | None, made_by: Provenance) -> Source:
+    """Refuse to stand in for the model that made a table, unless it is that model."""
+    require(model, "The run does not record how its model was built.")
+    assert model is not None
+    source = model.load()
+    reasons = differences(made_by, source.description.provenance(), seed_matters=True)
+    require(not reasons, f"This is not the model that made the table: {'; '.join(reasons)}.")
+    return source
