@@ -68,13 +68,15 @@ def _match_across_repetitions(samples: Samples, candidates: np.ndarray, needed: 
     free = np.zeros(len(samples), dtype=bool)
     free[candidates] = True
 
-    def nearest(box: np.ndarray) -> np.ndarray:
+    def nearest(box: np.ndarray, label: int) -> np.ndarray:
         near = candidates[xs.searchsorted(box[0]) : xs.searchsorted(box[2])]
         near = near[free[near]]
         overlaps = iou(samples.boxes[near], box)
         close = overlaps >= _SAME_OBJECT_IOU
         near = near[close]
-        near = near[np.lexsort((near, -overlaps[close], samples.repetitions[near]))]
+        # With scores alone, `_leaders` can't tell that a box came under two classes.
+        is_rival = (samples.classes[near] != label) & (not samples.has_probs)
+        near = near[np.lexsort((near, -overlaps[close], is_rival, samples.repetitions[near]))]
         first = np.ones(len(near), dtype=bool)
         first[1:] = samples.repetitions[near[1:]] != samples.repetitions[near[:-1]]
         return near[first]
@@ -83,9 +85,9 @@ def _match_across_repetitions(samples: Samples, candidates: np.ndarray, needed: 
     for rank, seed in enumerate(_best_first(samples)):
         if not free[seed]:
             continue
-        members = nearest(samples.boxes[seed])
+        members = nearest(samples.boxes[seed], samples.classes[seed])
         if len(members) > 1:
-            members = nearest(samples.boxes[members].mean(0))
+            members = nearest(samples.boxes[members].mean(0), samples.classes[seed])
         if len(members) >= needed:
             labels[members], free[members] = rank, False
         else:
