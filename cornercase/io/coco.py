@@ -50,7 +50,6 @@ class CocoFile:
             cvat_masks: the setting that says what CVAT's masks are, and its value.
         """
         self._image_root = os.fspath(image_root)
-        self._classes: dict[str, int] = {}
         self._images: dict[str, Record] = {}
         self._masks_are_crowds = True
         with bulk_loading():
@@ -61,7 +60,9 @@ class CocoFile:
             )
             for key in "categories", "annotations":
                 require(isinstance(document.get(key), list | None), f'{path}: "{key}" is no list.')
-            self._read_categories(path, document.get("categories") or [])
+            categories = read_categories(path, document.get("categories") or [])
+            self.category_ids, self.class_names = list(categories), list(categories.values())
+            self._classes = {str(id_): index for index, id_ in enumerate(categories)}
             self.records = list(each_entry(path, "images", document["images"], self._add_image))
             if (entries := document.get("annotations")) is not None:
                 setting, meaning = cvat_masks
@@ -74,19 +75,6 @@ class CocoFile:
         if not all(isinstance(record["image_id"], int) for record in self.records):
             for record in self.records:
                 record["image_id"] = str(record["image_id"])
-
-    def _read_categories(self, path: PathLike, entries: list[Record]) -> None:
-        pairs = sorted(
-            each_entry(path, "categories", entries, lambda x: (int(x["id"]), _text(x["name"])))
-        )
-        self.category_ids, self.class_names = [id_ for id_, _ in pairs], [name for _, name in pairs]
-        for index, (id_, name) in enumerate(pairs):
-            first = self._classes.setdefault(str(id_), index)
-            require(
-                first == index,
-                f"{path}: the categories {pairs[first][1]!r} and {name!r} share the id {id_}. "
-                "Give each its own.",
-            )
 
     def _add_image(self, entry: Record) -> Record:
         image_id = checked_id(_whole(entry["id"]))
@@ -125,15 +113,15 @@ class CocoFile:
             )
 
     def class_name_of(self, entry: Record) -> str:
-        return self.class_names[_look_up(self._classes, entry, "category_id", "categories")]
+        return self.class_names[look_up(self._classes, entry, "category_id", "categories")]
 
     def read_object(self, entry: Record, clip: bool = True) -> tuple[Record, Record]:
         """The image that an annotation or a detection belongs to, and its cleaned form."""
-        record = _look_up(self._images, entry, "image_id", "images")
-        label = _look_up(self._classes, entry, "category_id", "categories")
+        record = look_up(self._images, entry, "image_id", "images")
+        label = look_up(self._classes, entry, "category_id", "categories")
         size = (record["height"], record["width"])
         mask = clean_mask(entry.get("segmentation"), size)
-        box = _box(entry, mask, size)
+        box = read_box(entry, mask, size)
         box = _clip(box, size) if clip else box
         area = float(entry.get("area") or 0)
         if not 0 < area < math.inf:
@@ -145,6 +133,20 @@ class CocoFile:
         obj = {"bbox": box, "bbox_mode": XYWH, "category_id": label}
         obj |= {"iscrowd": int(bool(crowd)), "area": float(area), "id": _whole(entry.get("id"))}
         return record, {**obj, "segmentation": mask} if mask else obj
+
+
+def read_categories(path: PathLike, entries: list[Record]) -> dict[int, str]:
+    """The names by id, in the order of the ids."""
+    names: dict[int, str] = {}
+    pairs = each_entry(path, "categories", entries, lambda x: (int(x["id"]), _text(x["name"])))
+    for id_, name in sorted(pairs):
+        require(
+            id_ not in names,
+            f"{path}: the categories {names.get(id_)!r} and {name!r} share the id {id_}. "
+            "Give each its own.",
+        )
+        names[id_] = name
+    return names
 
 
 def each_entry(
@@ -172,7 +174,7 @@ def each_entry(
             raise InputError(f"{where} {reason}. Correct or remove it.") from error
 
 
-def _look_up(known: dict[str, T], entry: Record, key: str, listing: str) -> T:
+def look_up(known: dict[str, T], entry: Record, key: str, listing: str) -> T:
     found = known.get(id_text(entry[key]))
     if found is None:
         raise InputError(
@@ -223,7 +225,7 @@ def locate(root: str, name: str) -> str:
     return next(filter(is_file, paths), paths[0])
 
 
-def _box(entry: Record, mask: Any, image_size: tuple[int, int]) -> list[float]:
+def read_box(entry: Record, mask: Any, image_size: tuple[int, int]) -> list[float]:
     if mask and not entry.get("bbox"):
         return mask_util.toBbox(to_rle(mask, image_size)).tolist()
     box = [float(value) for value in entry["bbox"]] if isinstance(entry["bbox"], list) else []

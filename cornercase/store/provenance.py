@@ -16,6 +16,7 @@ Provenance = dict[str, Any]
 WEIGHTS = "weights_sha256"
 CLASS_NAMES = "class_names"
 REPETITIONS = "repetitions"
+AUGMENT = "augment"
 SEED = "MODEL.MC_DROPOUT.SEED"
 FORCE_KEY = "CORNER_CASE.FORCE_DECISION True"
 
@@ -54,7 +55,7 @@ def differences(
 
 def _comparable(made_by: Mapping[str, Any]) -> Provenance:
     """With a LazyConfig's settings under their YAML names, and with what was once not recorded."""
-    found = {DEPTH_KEY: 16, **made_by}
+    found = {DEPTH_KEY: 16, AUGMENT: [], **made_by}
     if (mapper := found.pop("dataloader.test.mapper", None)) is None:
         return found
     steps = mapper.get("augmentations") or []
