@@ -24,6 +24,8 @@ dependencies:
   - tqdm
   - huggingface_hub
   - safetensors
+  - transformers >=5
+  - timm
   - pip
   - setuptools
   - pytest

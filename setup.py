@@ -60,6 +60,9 @@ setup(
         "tqdm",
         *keep_installed(),
     ],
-    extras_require={"timm": ["huggingface_hub", "safetensors"]},
+    extras_require={
+        "timm": ["huggingface_hub", "safetensors"],
+        "transformers": ["transformers>=5", "timm", "torch", "torchvision"],
+    },
     entry_points={"console_scripts": ["cornercase = cornercase_d2.cli:main"]},
 )

@@ -1,0 +1,225 @@
+"""A Transformers detector as a source of one pass."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError, require
+from ..io.class_names import plain_name
+from ..method.boxes import as_array
+from ..method.samples import Samples
+from ..store.provenance import REPETITIONS
+from .classes import ModelClasses
+from .models import Model
+from .protocol import Description, ImageInput, Source
+from .training_images import TrainingImages
+
+MIN_SCORE = 0.3
+_INSTALL = "pip install 'cornercase-d2[transformers]'"
+# Names that only fill the gaps between a data set's category ids.
+_PLACEHOLDERS = ("n/a", "")
+_TRAINED_ON_COCO = [f"facebook/detr-resnet-{x}" for x in ("50", "50-dc5", "101", "101-dc5")]
+# Detectors of a fixed input size, such as RT-DETR, add up levels of strides up to this.
+_STRIDE = 32
+_MAX_INPUT_SIZE = 8192
+
+
+def load_transformers(model: Model) -> Source:
+    min_score = MIN_SCORE if model.min_score is None else model.min_score
+    require(0 <= min_score <= 1, "--min-score must be from 0 to 1.")
+    require(
+        model.input_size is None or _STRIDE <= model.input_size <= _MAX_INPUT_SIZE,
+        f"--input-size must be from {_STRIDE} to {_MAX_INPUT_SIZE}.",
+    )
+    name = model.path(model.name)
+    is_path = name.startswith(("/", ".", "~")) or os.path.exists(name)
+    require(os.path.isdir(name) or not is_path, f"--model {name} is not a folder.")
+    return _TransformersSource(
+        *_load(name),
+        input_size=model.input_size,
+        min_score=min_score,
+        bit_depth=model.bit_depth,
+        trained_on=TrainingImages(folders=frozenset(["train2017"]))
+        if name in _TRAINED_ON_COCO and not os.path.exists(name)
+        else None,
+    )
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    """The network, ready to predict, and its image processor."""
+    try:
+        import torch
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+    except ImportError as error:
+        raise InputError(f"--model needs {error.name or 'Transformers'}: {_INSTALL}") from error
+    try:
+        with _quiet():
+            network, report = AutoModelForObjectDetection.from_pretrained(
+                name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+            )
+            processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    # The Hub's client, the config and each format of weights have errors of their own.
+    except Exception as error:
+        reason = textwrap.shorten(str(error).strip().partition("\n")[0], 200).rstrip(".")
+        cure = (
+            _INSTALL
+            if isinstance(error, ImportError)
+            else "Give a detector's folder, or its name on the Hub if that can be reached."
+        )
+        raise InputError(f"--model {name} can't be loaded: {reason}. {cure}") from error
+    # Transformers fills what a checkpoint lacks with random numbers.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"--model {name} is no trained detector: its weights lack {missing[0]}.")
+    return network.to("cuda" if torch.cuda.is_available() else "cpu").eval(), processor
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the loader's table of keys, whose faults get one line here."""
+    from transformers.utils import logging
+
+    level, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    if not os.isatty(2):
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+class _Prepared(NamedTuple):
+    size: tuple[int, int]
+    tensors: Mapping[str, Any]
+
+
+class _TransformersSource(Source):
+    def __init__(
+        self,
+        network: Any,
+        processor: Any,
+        *,
+        input_size: int | None,
+        min_score: float,
+        bit_depth: int,
+        trained_on: TrainingImages | None,
+    ) -> None:
+        self._network, self._processor, self._min_score = network, processor, min_score
+        self._sizes = _sizes_of(processor, input_size)
+        names = _class_names(network.config.id2label)
+        self._kept = list(names)
+        is_unnamed = all(name == f"LABEL_{index}" for index, name in names.items())
+        self.description = Description(
+            ModelClasses(len(names)) if is_unnamed else list(names.values()),
+            weights=_digest(network),
+            settings={
+                "source": "transformers",
+                REPETITIONS: 1,
+                "input_size": self._sizes["size"],
+                "min_score": min_score,
+            },
+            trained_on=trained_on,
+            bit_depth=bit_depth,
+        )
+
+    def prepare(self, image: ImageInput) -> _Prepared:
+        sizes = {key: _scaled(size, image.scale) for key, size in self._sizes.items()}
+        try:
+            tensors = self._processor(image.picture, return_tensors="pt", do_resize=True, **sizes)
+        except (ValueError, RuntimeError) as error:
+            height, width = image.size
+            raise InputError(
+                f"{image.name} is {width}x{height}, which the model can't resize."
+            ) from error
+        return _Prepared(image.size, tensors)
+
+    def sample(self, batch: Sequence[_Prepared]) -> list[Samples]:
+        # Padding to a common size would make an image's detections depend on the others.
+        return [self._detect(image) for image in batch]
+
+    def _detect(self, image: _Prepared) -> Samples:
+        import torch
+
+        with torch.inference_mode():
+            tensors = {key: x.to(self._network.device) for key, x in image.tensors.items()}
+            output = self._network(**tensors)
+        require(
+            "logits" in output and "pred_boxes" in output,
+            f"{type(self._network).__name__} gives no boxes with class scores.",
+        )
+        logits, boxes = output.logits[0].double(), as_array(output.pred_boxes[0])
+        require(
+            not logits.isnan().any() and np.isfinite(boxes).all(),
+            "The model's outputs are NaN. Its training may have diverged: use other weights.",
+        )
+        probs = self._probabilities(logits)
+        passed = probs[:, :-1].max(1) >= self._min_score
+        return Samples.of_detections(
+            image.size, _in_pixels(boxes[passed], image), probs=probs[passed]
+        )
+
+    def _probabilities(self, logits: Any) -> np.ndarray:
+        """(queries, K + 1). A placeholder's probability goes to the background."""
+        # Only a softmax has an entry for "no object".
+        if logits.shape[1] > self._network.config.num_labels:
+            probs = as_array(logits.softmax(1))[:, self._kept]
+            return np.column_stack([probs, (1 - probs.sum(1)).clip(min=0)])
+        probs = as_array(logits.sigmoid())[:, self._kept]
+        return np.column_stack([probs, 1 - probs.max(1)])
+
+
+def _in_pixels(boxes: np.ndarray, image: _Prepared) -> np.ndarray:
+    """Clipped XYXY from centres and sizes that are shares of the model's input."""
+    corners = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+    if "pixel_mask" in image.tensors:
+        # A processor that pads to a fixed size also states its training boxes in that size.
+        mask = image.tensors["pixel_mask"][0]
+        corners /= np.tile([as_array(mask[0]).mean(), as_array(mask[:, 0]).mean()], 2)
+    return corners.clip(0, 1) * np.tile(image.size[::-1], 2)
+
+
+def _sizes_of(processor: Any, input_size: int | None) -> dict[str, dict[str, int]]:
+    """The processor's `size` and any `pad_size`, with `input_size` as the longer side."""
+    sizes = {
+        key: {name: side for name, side in dict(size).items() if side}
+        for key in ("size", "pad_size")
+        if (size := getattr(processor, key, None))
+    }
+    require("size" in sizes, "The model's preprocessor_config.json has no size.")
+    if input_size is None:
+        return sizes
+    if "shortest_edge" in sizes["size"]:
+        sizes["size"]["shortest_edge"] = sizes["size"]["longest_edge"] = max(sizes["size"].values())
+    factor = input_size / max(sizes["size"].values())
+    return {key: _scaled(size, factor) for key, size in sizes.items()}
+
+
+def _scaled(size: dict[str, int], factor: float) -> dict[str, int]:
+    step = 1 if "shortest_edge" in size or factor == 1 else _STRIDE
+    return {name: max(round(side * factor / step), 1) * step for name, side in size.items()}
+
+
+def _class_names(id2label: Mapping[int, str]) -> dict[int, str]:
+    """Without placeholders. A name that comes again gets its number."""
+    names: dict[int, str] = {}
+    for index, name in sorted(id2label.items()):
+        if plain_name(name) not in _PLACEHOLDERS:
+            names[index] = f"{name} {index}" if name in names.values() else name
+    require(names, "The model's config.json names no class in id2label.")
+    return names
+
+
+def _digest(network: Any) -> str:
+    """Of the values alone, as Transformers renames the keys between its releases."""
+    tensors = network.state_dict().values()
+    parts = sorted(hashlib.sha256(x.cpu().numpy().tobytes()).digest() for x in tensors)
+    return hashlib.sha256(b"".join(parts)).hexdigest()
