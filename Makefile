@@ -17,6 +17,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 $(READY): environment.yml setup.py
 	$(PYTHON) -m pip install --quiet --upgrade --target .conda.installer py-rattler pyyaml

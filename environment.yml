@@ -24,6 +24,8 @@ dependencies:
   - tqdm
   - huggingface_hub
   - safetensors
+  - transformers >=5
+  - timm
   - pip
   - setuptools
   - pytest
@@ -31,5 +33,6 @@ dependencies:
   - hypothesis
   - ruff
   - mypy
+  - import-linter
   - types-pyyaml
   - types-tabulate

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from cornercase.sources.augmented import DEFAULT_PASSES, augment
 from torch import nn
 from torch.nn import functional as F
 
 from cornercase.errors import require
 from cornercase.method.objects import Objects
 from cornercase.method.samples import Samples
+from cornercase.sources.augmented import DEFAULT_PASSES, augment
 from cornercase.sources.models import Model
 from cornercase.sources.protocol import Description, ImageInput, Source
 from cornercase.sources.weights import hash_weights

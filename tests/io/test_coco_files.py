@@ -109,7 +109,9 @@ def outcome(settings):
         losses = {k: x.item() for k, x in trainer.model(next(iter(trainer.data_loader))).items()}
     results = engine.evaluate(cfg)
     figures = {f"{task} {key}": x for task, own in results.items() for key, x in own.items()}
-    table = pd.read_parquet(objects_file(settings)).drop(columns=["image_id", "file_name"])
+    table = pd.read_parquet(objects_file(settings)).drop(
+        columns=["image_id", "file_name", "object_id", "gt_id"]
+    )
     return losses, figures, table
 
 

@@ -86,9 +86,15 @@ def test_a_stored_run_still_opens(tmp_path):
     assert selected(run) == expected
     assert main(["select", str(run), "--budget", "3"]) == 0
     assert selected(run)[:2] == expected != selected(run)
-    table, decision = read_table(run / "objects.parquet")[0], Run.finished(run).decision()
+    table, decision = (
+        read_table(run / "objects.parquet")[0],
+        DecisionFunction.load(run / "decision_used.json"),
+    )
+    assert len(set(table["object_id"].to_pylist())) == len(table)
     assert decision.intervals.level == 0.9
-    pd.testing.assert_frame_equal(decision.judge(table).to_pandas(), table.to_pandas(), atol=1e-4)
+    pd.testing.assert_frame_equal(
+        decision.judge(table).to_pandas(), table.to_pandas(), atol=1e-4, check_like=True
+    )
 
 
 @pytest.mark.parametrize("victim", ["chunk", "objects", "images"])

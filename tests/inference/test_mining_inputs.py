@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from support import save_scene, selected, write_video
 
-from cornercase.inference.inputs import Source
+from cornercase.inference.inputs import Input
 from cornercase_d2 import InputError
 
 
@@ -42,11 +42,11 @@ def test_a_list_as_windows_saves_it(drives, tmp_path, monkeypatch):
     (drives / "list.txt").write_text("\r\n".join(lines), encoding="utf-8-sig")
     monkeypatch.chdir(tmp_path)
     names = ["a/0.png", "a/1.png", "a/2.png", *(f"b/{n}.png" for n in range(4))]
-    found = Source.of("drives/list.txt").items(1, {})
+    found = Input.of("drives/list.txt").items(1, {})
     assert [item.file_name for item in found] == [str(drives / name) for name in names]
     (drives / "list.txt").write_text("a/0.png", encoding="utf-16")
     with pytest.raises(InputError, match="UTF-8"):
-        Source.of("drives/list.txt")
+        Input.of("drives/list.txt")
 
 
 def test_a_video_and_its_selection_as_a_list(mine, tmp_path):
@@ -71,7 +71,7 @@ def test_a_video_and_its_selection_as_a_list(mine, tmp_path):
     [
         ("nowhere", [], "no file, folder or registered data set"),
         ("empty", [], "no images or videos"),
-        ("val.json", [], "DATASETS.COCO_JSON"),
+        ("val.json", [], 'no "images" list'),
         ("drives", ["--budget", 0], "at least 1"),
         ("drives", ["--every", 0], "at least 1"),
         ("drives", ["--at-least", 2], "needs --decision"),

@@ -118,7 +118,11 @@ def test_an_object_without_a_mask_is_left_out_of_mask_ap(tmp_path):
 def test_more_images_than_one_batch_of_rows(tmp_path):
     _, objects = run(tmp_path, [None] * 600, [output([[0, 0, 9, 9]] * 2, [0, 1])] * 600)
     assert objects.image_id.tolist() == [f"id{n // 2}" for n in range(1200)]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["images.parquet", "objects.parquet"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "images.parquet",
+        "objects.parquet",
+        "run.json",
+    ]
 
 
 def test_no_labels_is_not_all_false(tmp_path):

@@ -24,7 +24,7 @@ from cornercase_d2 import (
     write_table,
 )
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 MADE_BY = {"weights_sha256": "abc", "INPUT.MIN_SIZE_TEST": 800, "MODEL.MC_DROPOUT.SEED": 0}
 
 
