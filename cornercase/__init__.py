@@ -10,6 +10,7 @@ _HOMES = {
     "io.reader": ("read_image",),
     "method.samples": ("Samples",),
     "sources.protocol": ("Description", "ImageInput", "Source"),
+    "sources.augmented": ("augment",),
     "sources.models": ("Model",),
     "selection.rules": ("Rule",),
 }

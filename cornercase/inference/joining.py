@@ -112,7 +112,7 @@ def join(run: Run, known: Known, labels: Labels | None, load_decision: LoadDecis
         gaps: list[pa.Table] = []
         objects = _merged(run, known, "objects")
         if labels is not None and not labels.order_is_certain:
-            cure = f"{labels.order_cure} Then mine into another --output."
+            cure = f"{labels.order_cure} Then use another --output."
             objects = in_checked_order(objects, labels.source, cure)
         if images["frame"].null_count < len(images):
             objects = flag_tracks(objects, images, gaps)

@@ -25,6 +25,8 @@ class Video:
     def __init__(self, path: str) -> None:
         import av
 
+        # FFmpeg would print each damaged packet, once torchvision has turned its log on.
+        av.logging.set_level(None)
         self.path, self._damaged = path, 0
         # A playlist that is named like a video must not reach the network.
         options = {"protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS)}

@@ -1,8 +1,9 @@
 """Register the data sets that a config lists, and nuImages."""
 
 import hashlib
+import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from cornercase.io.files import PathLike
 from cornercase.io.records import Record
 from cornercase.io.splits import NO_DRIVE, drives, hold_out
 
-from .catalog import class_names_of, labels_of
+from .catalog import class_names_of, is_registered, labels_of
 from .nuimages import SPLITS, register_nuimages
 
 
@@ -43,8 +44,11 @@ def register_coco(
 ) -> None:
     """Like Detectron2's `register_coco_instances`, for files as tools really write them."""
     file, root = (str(Path(part).expanduser()) for part in (json_file, image_root))
-    _register(name, _CocoLoader(name, file, root, cvat_masks))
-    MetadataCatalog.get(name).set(json_file=file, image_root=root, evaluator_type="coco")
+    loader = _CocoLoader(name, file, root, tuple(map(os.path.abspath, (file, root))), cvat_masks)
+    is_new = not is_registered(name)
+    _register(name, loader)
+    if is_new:
+        MetadataCatalog.get(name).set(json_file=file, image_root=root, evaluator_type="coco")
 
 
 def register_hold_out(name: str, share: float = 0.1, seed: int = 0) -> None:
@@ -92,8 +96,10 @@ def _register(name: str, loader: Callable[[], list[Record]]) -> None:
 @dataclass(frozen=True)
 class _CocoLoader:
     name: str
-    json_file: str
-    image_root: str
+    json_file: str = field(compare=False)
+    image_root: str = field(compare=False)
+    # The same files are the same data set, by any path.
+    places: tuple[str, ...]
     cvat_masks: str
 
     def __call__(self, labelled: Collection[Any] | None = None) -> list[Record]:
