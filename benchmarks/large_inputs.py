@@ -57,7 +57,8 @@ def linked_folder(demo: Path, folder: Path, count: int) -> Path:
 def generated_run(demo: Path, folder: Path, count: int, columns: Any = None) -> Path:
     """The demo's rows drawn again and again, in runs of frames that look alike."""
     folder.mkdir()
-    shutil.copy(demo / "mined/run.json", folder)
+    for name in "run.json", "decision_used.json":
+        shutil.copy(demo / "mined" / name, folder)
     rng, (rows, made_by) = np.random.default_rng(0), read_table(demo / "mined/objects.parquet")
     rows = rows.select([x for x in rows.column_names if columns is None or x in columns])
     names = pa.array([f"/data/drives/{n // 1000:05}/camera_front/{n:09}.jpg" for n in range(count)])
@@ -86,6 +87,7 @@ def generated_run(demo: Path, folder: Path, count: int, columns: Any = None) -> 
     images = {"image_id": np.arange(count), "file_name": names, "image_hash": names}
     images |= {"status": pa.repeat("ok", count), "num_objects": pa.repeat(OBJECTS_PER_IMAGE, count)}
     images |= {
+        "height": pa.repeat(900, count),
         "folder": pc.utf8_slice_codeunits(names, 0, 18),
         "embedding": embedding_column(vectors),
     }
@@ -118,7 +120,7 @@ def main() -> None:
             measure(
                 f"predict, {size}", "predict", table, "--decision", fitted, "--output", out / "p"
             ),
-            measure(f"report, {size}", "report", table, "--no-masks"),
+            measure(f"report, {size}", "report", table),
             measure(f"export as CSV, {size}", "export", table, "--output", out / "table.csv"),
             measure(f"analyze, {size}", "analyze", table, "--output", out / f"analysis_{count}"),
         ]

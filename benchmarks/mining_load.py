@@ -14,25 +14,22 @@ def main() -> None:
     from timing import clock
 
     from cornercase import cli
-    from cornercase_d2 import ClusterPostprocessor
-    from cornercase_d2.modeling import Sampler, SamplingRCNN, SamplingUAD
+    from cornercase_d2.source import SamplerSource
 
-    imported, busy, depth = time.perf_counter(), 0.0, 0
+    imported, busy = time.perf_counter(), 0.0
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
-            nonlocal busy, depth
-            start, depth = clock(), depth + 1
+            nonlocal busy
+            start = clock()
             result = function(*args)
-            depth -= 1
-            busy += (clock() - start) * (depth == 0)
+            busy += clock() - start
             return result
 
         return call
 
-    steps = {SamplingRCNN: "sample", SamplingUAD: "sample", Sampler: "conclude"}
-    for owner, name in {**steps, ClusterPostprocessor: "masks"}.items():
-        setattr(owner, name, timed(getattr(owner, name)))
+    for name in "sample", "summarize":
+        setattr(SamplerSource, name, timed(getattr(SamplerSource, name)))
     if cli.main(["mine", *sys.argv[1:]]) == 0:
         wall = time.perf_counter() - started
         print(f"Busy for {busy:.1f} of {wall:.1f} s: {busy / wall:.1%}.")

@@ -187,6 +187,10 @@ def _summary(runner: Runner, seen: int) -> list[str]:
         lines.append(f"Read {len(partial)} videos in part, which the report lists. {first}")
     if ignored:
         lines.append(f"Ignored {ignored} files that are not named as images or videos.")
+    if len(names := run.class_names) < (
+        count := runner.source.description.model_classes.count or 0
+    ):
+        lines.append(f"Kept {len(names)} of the model's {count} classes: {', '.join(names)}.")
     if CLASS_NAMES not in run.provenance:
         lines.append("Nothing names the classes, so they are shown by number. See --classes.")
     return lines

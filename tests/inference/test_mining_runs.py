@@ -1,15 +1,18 @@
 import errno
+import json
 import shutil
 import subprocess
 import sys
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import torch
 from support import (
     ROOT,
     count_samples,
     edited,
+    load,
     mine_words,
     objects_file,
     save_scene,
@@ -21,7 +24,7 @@ from support import (
 from cornercase.cli import main
 from cornercase.inference import joining
 from cornercase.store.run import Run
-from cornercase_d2 import DecisionFunction, read_table, write_table
+from cornercase_d2 import DecisionFunction, read_table
 
 
 @pytest.fixture(scope="module")
@@ -135,15 +138,37 @@ def test_a_killed_run_goes_on_with_two_ranks(many, whole, weights_file, tmp_path
     assert_same_run(whole, tmp_path)
 
 
-def test_a_run_of_format_1_grows(drives, mine, tmp_path):
+def as_format_1(run):
+    """With the columns, hashes and state that tests/stored/run_v1 has."""
+    for name in "objects", "images":
+        table = pq.read_table(path := run / f"{name}.parquet")
+        stored = pq.read_schema(ROOT / f"tests/stored/run_v1/{name}.parquet").names
+        samples = [x.partition(":")[0] for x in table["image_hash"].to_pylist()]
+        table = table.set_column(table.column_names.index("image_hash"), "image_hash", [samples])
+        metadata = {
+            k: x.replace(b'version": 2', b'version": 1') for k, x in table.schema.metadata.items()
+        }
+        table = table.select([x for x in stored if x in table.column_names])
+        pq.write_table(table.replace_schema_metadata(metadata), path)
+    state, stored = load(run / "run.json"), load(ROOT / "tests/stored/run_v1/run.json")
+    state = {key: state.get(key, value) for key, value in stored.items()} | {"format_version": 1}
+    for key in "identity", "recipe":
+        state[key] = {name: state[key][name] for name in stored[key]}
+    (run / "run.json").write_text(json.dumps(state))
+
+
+def test_a_run_of_format_1_grows(drives, mine, tmp_path, seen):
     shutil.move(drives / "b", tmp_path / "later")
     assert mine(drives) == 0
-    table, made_by = read_table(path := tmp_path / "run/objects.parquet")
-    write_table(path, table.drop(["mask", "box_ious", "mask_ious"]), made_by)
+    as_format_1(run := tmp_path / "run")
+    ids = read_table(run / "objects.parquet")[0]["object_id"].to_pylist()
     shutil.move(tmp_path / "later", drives / "b")
-    assert mine(drives) == 0
-    objects = pd.read_parquet(path)
+    assert mine(drives, "--budget", 8) == 0
+    assert len(seen) == 8
+    objects = pd.read_parquet(run / "objects.parquet")
     assert objects["mask"].notna().tolist() == objects.file_name.str.contains("/b/").tolist()
+    assert objects.object_id.is_unique and objects.object_id[: len(ids)].tolist() == ids
+    assert main(["export", str(run), "--output", str(tmp_path / "bundle")]) == 0
 
 
 def test_a_folder_that_changes_costs_only_its_changes(many, mine, tmp_path, seen, monkeypatch):
