@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from .classes import ModelClasses
 from .models import Model
 from .protocol import Description, ImageInput, Source
 from .training_images import TrainingImages
+from .weights import hash_weights
 
 MIN_SCORE = 0.3
 _INSTALL = "pip install 'cornercase-d2[transformers]'"
@@ -120,7 +120,7 @@ class _TransformersSource(Source):
         is_unnamed = all(name == f"LABEL_{index}" for index, name in names.items())
         self.description = Description(
             ModelClasses(len(names)) if is_unnamed else list(names.values()),
-            weights=_digest(network),
+            weights=hash_weights(network),
             settings={
                 "source": "transformers",
                 REPETITIONS: 1,
@@ -216,10 +216,3 @@ def _class_names(id2label: Mapping[int, str]) -> dict[int, str]:
             names[index] = f"{name} {index}" if name in names.values() else name
     require(names, "The model's config.json names no class in id2label.")
     return names
-
-
-def _digest(network: Any) -> str:
-    """Of the values alone, as Transformers renames the keys between its releases."""
-    tensors = network.state_dict().values()
-    parts = sorted(hashlib.sha256(x.cpu().numpy().tobytes()).digest() for x in tensors)
-    return hashlib.sha256(b"".join(parts)).hexdigest()
