@@ -18,6 +18,13 @@ from cornercase.sources.models import Model
 from cornercase_d2.data.scenes import write_scenes
 
 
+@pytest.fixture(autouse=True)
+def one_fold(monkeypatch):
+    """More folds and resamples would only take time."""
+    monkeypatch.setattr("cornercase.decision.scoring._ENOUGH_ROWS", 1)
+    monkeypatch.setattr("cornercase.analysis.verdicts._RESAMPLES", 2)
+
+
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
     """The labels' file, its content, the same without annotations, and the images."""
