@@ -36,9 +36,11 @@ def _predict_masks(parts: Sequence[Samples], indices: np.ndarray) -> Any:
     """Each part makes the masks of its own samples."""
     starts = np.cumsum([0, *map(len, parts)])
     owners = starts.searchsorted(indices, side="right") - 1
+    # A part that is asked for no mask may not know their size.
+    asked = np.unique(owners) if len(owners) else [0]
     masks = [
-        part.predict_masks(indices[owners == owner] - starts[owner])
-        for owner, part in enumerate(parts)
-        if part.predict_masks is not None
+        predict(indices[owners == owner] - starts[owner])
+        for owner in asked
+        if (predict := parts[owner].predict_masks) is not None
     ]
     return library_of(masks[0]).concatenate(masks)[np.argsort(np.argsort(owners, kind="stable"))]

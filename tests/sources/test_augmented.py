@@ -59,7 +59,7 @@ class Sampling(Bright):
             num_repetitions=2,
             is_one_pass=False,
             masks=None,
-            predict_masks=lambda indices: masks[indices] * image.scale,
+            predict_masks=lambda x: masks[x] * image.scale if len(x) else torch.zeros(0, 1, 1),
             box_std=std,
             candidates=Candidates(twice.boxes, twice.probs),
             embed=lambda: twice.boxes[0],
@@ -100,6 +100,7 @@ def test_a_source_with_repetitions_of_its_own(after_nms):
     masks = samples.predict_masks(np.array([5, 0, 3, 4]))
     assert masks.amax((1, 2)).tolist() == [2, 1, 1, 2]
     assert (masks[1] != masks[2]).float().mean() < 0.05
+    assert [len(samples.predict_masks(np.arange(count))) for count in (0, 1)] == [0, 1]
     objects = source.summarize(replace(samples, after_nms=after_nms))
     assert objects.num_samples.tolist() == [6] and objects.scores == pytest.approx([0.8])
 
