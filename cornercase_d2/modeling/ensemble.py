@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import ImageList
 
 from cornercase.errors import require
+from cornercase.method.joining_samples import join_samples
 from cornercase.method.samples import Samples
 from cornercase.sources.training_images import TrainingImages
 from cornercase.store import provenance
@@ -80,16 +77,7 @@ class EnsembleRCNN(SamplingRCNN):
             parts += [
                 SamplingRCNN.sample_features(member, inputs, *member.extract_features(inputs))
             ]
-        owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return replace(
-            parts[0],
-            boxes=np.concatenate([part.boxes for part in parts]),
-            probs=np.concatenate([part.probs for part in parts]),
-            classes=np.concatenate([part.classes for part in parts]),
-            repetitions=owners,
-            num_repetitions=len(parts),
-            predict_masks=partial(_masks, parts, owners) if self.roi_heads.mask_on else None,
-        )
+        return join_samples(parts)
 
     def provenance(self) -> provenance.Provenance:
         hashes = [SamplingRCNN.provenance(one)[provenance.WEIGHTS] for one in self._others]
@@ -99,13 +87,3 @@ class EnsembleRCNN(SamplingRCNN):
         for member in self._others:
             member._apply(*args, **kwargs)
         return super()._apply(*args, **kwargs)
-
-
-def _masks(parts: list[Samples], owners: np.ndarray, indices: np.ndarray) -> torch.Tensor:
-    """Each member makes the masks of its own samples."""
-    masks = [
-        part.predict_masks(indices[owners[indices] == owner] - np.searchsorted(owners, owner))
-        for owner, part in enumerate(parts)
-        if part.predict_masks is not None
-    ]
-    return torch.cat(masks)[np.argsort(np.argsort(owners[indices], kind="stable"))]
