@@ -71,8 +71,9 @@ def test_two_ranks_train_and_write_the_tables_of_one_process(settings, scenes, t
 
     files = sorted(path.relative_to(two) for path in two.glob("inference/*/*"))
     assert files == sorted(path.relative_to(one) for path in one.glob("inference/*/*"))
-    assert len(files) == 10
-    for file in files:
+    assert len(files) == 14
+    # The state records the command, which differs.
+    for file in (file for file in files if file.name != "run.json"):
         if file.suffix == ".json":
             assert (
                 json.loads((two / file).read_text()) == json.loads((one / file).read_text()) != []

@@ -65,7 +65,10 @@ def relabel(file):
 
 def records(tmp_path, root, name="merged.json"):
     config(settings={"DATASETS.COCO_JSON": [[name, str(tmp_path / name), str(root)]]})
-    return DatasetCatalog.get(name)
+    found = DatasetCatalog.get(name)
+    for obj in (obj for record in found for obj in record["annotations"]):
+        del obj["id"]
+    return found
 
 
 def test_paid_labels_survive(send, merge, drives, scenes, tmp_path, capsys, refusal):

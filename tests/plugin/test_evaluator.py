@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
@@ -136,9 +137,11 @@ def test_no_labels_is_not_all_false(tmp_path):
 
 def test_no_detections_at_all(tmp_path):
     truth = [[labelled([0, 0, 20, 20], 0)]]
-    results, objects = run(tmp_path, truth, [output([], [])])
+    results, _ = run(tmp_path, truth, [output([], [])])
     assert (results["corner_cases"]["fn"], results["corner_cases"]["box_AP50"]) == (1, 0)
-    assert objects.dtypes.equals(run(tmp_path, truth, [output([[0, 0, 9, 9]], [0])])[1].dtypes)
+    empty = pq.read_schema(tmp_path / "objects.parquet")
+    run(tmp_path, truth, [output([[0, 0, 9, 9]], [0])])
+    assert empty.equals(pq.read_schema(tmp_path / "objects.parquet"))
 
 
 def test_another_class_count_is_refused(tmp_path):

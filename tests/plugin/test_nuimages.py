@@ -13,12 +13,12 @@ from support import config, flat
 from torch.utils.data import DataLoader
 
 from cornercase.cli import main
-from cornercase.io.labels import Labels
 from cornercase.io.masks import box_polygon
-from cornercase.io.records import SharedRecords
 from cornercase_d2 import InputError, StreamingCOCOEvaluator, engine
+from cornercase_d2.data.catalog import labels_of
 from cornercase_d2.data.mapper import MixedMaskMapper
 from cornercase_d2.data.nuimages import CATEGORY_CLASSES
+from cornercase_d2.data.records import SharedRecords
 
 SIZE = (90, 160)
 
@@ -101,13 +101,13 @@ def test_real_records(shared, tmp_path, monkeypatch):
 
 
 def test_the_test_split_has_no_labels():
-    assert not Labels("nuimages_test").labelled
+    assert not labels_of("nuimages_test").labelled
 
 
 def test_a_missing_download_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
     with pytest.raises(InputError, match=r"nuimages/v1\.0-val/sample\.json"):
-        Labels("nuimages_val")
+        labels_of("nuimages_val")
 
 
 def test_the_labels_themselves_get_full_box_and_mask_ap():
