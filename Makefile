@@ -25,7 +25,7 @@ $(READY): environment.yml setup.py
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@# The tests compare our nuImages reader with the devkit, whose own pins would break NumPy.
 	$(BIN)/python -m pip install --quiet --no-deps nuscenes-devkit==1.2.0 pyquaternion cachetools
-	@# It drives the system's Chromium in the tests of the pages.
-	$(BIN)/python -m pip install --quiet playwright
+	@# Playwright drives the system's Chromium in the tests. conda-forge has no import-linter.
+	$(BIN)/python -m pip install --quiet playwright import-linter
 	rm -r .conda.installer
 	touch $@

@@ -33,6 +33,5 @@ dependencies:
   - hypothesis
   - ruff
   - mypy
-  - import-linter
   - types-pyyaml
   - types-tabulate
