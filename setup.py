@@ -47,7 +47,7 @@ setup(
     },
     # torch and Detectron2 are the user's own builds, so they are not listed.
     install_requires=[
-        "av>=15",
+        "av>=17",
         "filelock",
         "jinja2>=3",
         "lightgbm>=4.0",

@@ -68,7 +68,7 @@ def test_a_users_own_evaluators_match_by_name(settings, own_labels, tmp_path):
 
 def test_our_checkpoints_record_the_names(settings, scenes, own_labels, drives, mine, tmp_path):
     weights = {"MODEL.RESNETS.NORM": "FrozenBN"}
-    assert train_net(settings | weights | {"SOLVER.BASE_LR": 0.0, "DATASETS.TEST": []}) == 0
+    assert train_net(settings | weights | {"SOLVER.BASE_LR": 1e-20, "DATASETS.TEST": []}) == 0
     weights |= {"MODEL.WEIGHTS": f"{settings['OUTPUT_DIR']}/model_final.pth"}
     other = edited(own_labels, tmp_path, reversed_ids)
     assert outcome(on(settings, other) | weights)[0]["bbox", "AP"] > 50
