@@ -15,8 +15,8 @@ from ..io.labels import Labels
 from ..io.reader import reading_order, split_frame
 from ..method.class_order import in_checked_order
 from ..store.provenance import CLASS_NAMES, Provenance
-from ..store.run import REPORT, SELECTED, Run
-from ..store.selected import is_ours
+from ..store.run import Run
+from ..store.selected import remove_selection
 from ..store.table import (
     common_schema,
     conformed,
@@ -107,8 +107,7 @@ def join(run: Run, known: Known, labels: Labels | None, load_decision: LoadDecis
     if not run.is_joined or not pq.read_table(run.table("images")).equals(images):
         decision = load_decision(run.decision_file) if run.decision_file else None
         run.state.update(joined=None)
-        for name in [REPORT, SELECTED] if is_ours(run) else [REPORT]:
-            (run.folder / name).unlink(missing_ok=True)
+        remove_selection(run)
         gaps: list[pa.Table] = []
         objects = _merged(run, known, "objects")
         if labels is not None and not labels.order_is_certain:

@@ -12,8 +12,8 @@ from ..errors import require
 from ..io.files import scratch_path
 from ..io.labels import Labels
 from ..store.provenance import CLASS_NAMES, Provenance
-from ..store.run import REPORT, SELECTED, TABLES, Run
-from ..store.selected import is_ours
+from ..store.run import TABLES, Run
+from ..store.selected import remove_selection
 from ..store.table import write_pieces
 from .inputs import DEFAULT_EVERY
 from .rows import Rows
@@ -67,8 +67,8 @@ def replace_run(
         else:
             # One from an earlier run would pass for this run's.
             run.table(name).unlink(missing_ok=True)
-    for name in ["labelled.parquet", REPORT, *[SELECTED] * is_ours(run)]:
-        (run.folder / name).unlink(missing_ok=True)
+    run.table("labelled").unlink(missing_ok=True)
+    remove_selection(run)
     settings = {key: x for key, x in made_by.items() if key != CLASS_NAMES}
     run.state.update(
         identity={

@@ -9,7 +9,7 @@ from ..errors import require
 from ..io.coco import locate
 from ..io.files import read_lines, write_text
 from ..io.reader import frame_name, split_frame
-from .run import SELECTED, Run
+from .run import REPORT, SELECTED, Run
 
 NEW_SELECTED, EARLIER_SELECTED = "selected.new.txt", "selected.earlier.txt"
 
@@ -22,6 +22,12 @@ def is_ours(run: Run) -> bool:
     """Whether selected.txt is absent, or as it was written."""
     path = run.folder / SELECTED
     return not path.exists() or _digest(path.read_bytes()) in run.state.read().get("selected", ())
+
+
+def remove_selection(run: Run) -> None:
+    """Delete the report and the list that new tables outdate. An edited list is kept."""
+    for name in [REPORT, SELECTED] if is_ours(run) else [REPORT]:
+        (run.folder / name).unlink(missing_ok=True)
 
 
 def write_selected(run: Run, file_names: list[str]) -> list[str]:
